@@ -1,0 +1,1 @@
+"""dllogic: one specification trains, falsifies and proves a neural network."""

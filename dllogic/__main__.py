@@ -1,0 +1,3 @@
+from dllogic.cli.main import main
+
+raise SystemExit(main())

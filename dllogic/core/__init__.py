@@ -1,0 +1,1 @@
+"""The core graph and the pure passes over it. Nothing here imports torch or numpy."""

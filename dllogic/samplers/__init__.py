@@ -1,0 +1,1 @@
+"""Samplers: how a quantified variable gets its values."""

@@ -1,0 +1,1 @@
+"""Falsifying and proving."""

@@ -1,0 +1,1 @@
+"""Users' files: networks, data sets and VNN-LIB queries. Import the module that you need."""

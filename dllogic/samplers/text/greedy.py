@@ -1,0 +1,135 @@
+"""A black-box search: rank the sites, then edit them in that order, keeping what helps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from math import ceil, inf
+from random import Random
+from typing import Any
+
+from dllogic.errors import InputError
+from dllogic.samplers.neighbours import Item, Neighbours, NeighbourSearch
+from dllogic.samplers.text.edits import Editable, Site, at_most, edited, every_neighbour
+from dllogic.samplers.text.lockstep import Case, Plan, run
+
+_LISTED_AT_ONCE = 128
+
+
+@dataclass
+class Greedy:
+    """The worst neighbour found in at most `queries` texts per row, stopping at a witness.
+
+    The first pass tries `candidates` replacements at each site. Each further pass tries three
+    times as many, at the more promising half of the sites. A neighbourhood of at most `exhaust`
+    texts is then scored in full, whatever `queries` says, which can prove the row.
+
+    With a `quota`, rows are attacked only until that share of them has a witness, and the others
+    are left out of the loss, as in A2T (Yoo and Qi, 2021).
+    """
+
+    queries: int = 2000
+    candidates: int = 4
+    passes: int = 4
+    exhaust: int | None = None  # by default, a quarter of `queries`
+    quota: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for option in ("queries", "candidates", "passes"):
+            if not isinstance(getattr(self, option), int) or getattr(self, option) < 1:
+                raise InputError(f"in the sampler {self!r}, `{option}` must be at least 1")
+        if self.quota is not None and not 0 < self.quota <= 1:
+            raise InputError(f"in the sampler {self!r}, `quota` must be above 0 and at most 1")
+        self.random = Random(self.seed)
+
+    def neighbours(self, search: NeighbourSearch) -> Neighbours:
+        cases = [Case(item, self.queries) for item in search.items]
+        waiting = list(range(len(cases)))
+        # A row's choices depend on its text and on the call, and not on the rest of the batch.
+        salt = self.random.random()
+        while waiting and (wanted := self._still_wanted(cases)) > 0:
+            wave, waiting = waiting[:wanted], waiting[wanted:]
+            orders = self.orders(search, wave)
+            plans = {
+                index: self._plan(search.neighbourhood, cases[index], order, salt)
+                for index, order in zip(wave, orders, strict=True)
+            }
+            run(search, cases, plans)
+        return Neighbours(
+            [case.best() if case.settled or self.quota is None else [] for case in cases],
+            [case.complete and self.quota is None for case in cases],
+            [case.exhausted and not case.settled for case in cases],
+        )
+
+    def orders(self, search: NeighbourSearch, cases: Sequence[int]) -> list[list[Site] | None]:
+        """Each case's sites, most promising first, where that is known without any query."""
+        return [None] * len(cases)
+
+    def _still_wanted(self, cases: Sequence[Case]) -> int:
+        if self.quota is None:
+            return len(cases)
+        return ceil(self.quota * len(cases)) - sum(case.settled for case in cases)
+
+    def _plan(self, neighbourhood: Any, case: Case, order: list[Site] | None, salt: float) -> Plan:
+        if not isinstance(neighbourhood, Editable):
+            yield from _score_all(case, neighbourhood(case.item))
+            return
+        if neighbourhood.reflexive:
+            yield [case.item]
+        yield from self._climb(neighbourhood, case, order, Random(f"{salt}{case.item!a}"))
+        exhaust = self.queries // 4 if self.exhaust is None else self.exhaust
+        if at_most(neighbourhood, case.item, exhaust):
+            case.queries = max(case.queries, exhaust)
+            yield from _score_all(case, every_neighbour(neighbourhood, case.item))
+
+    def _climb(
+        self, neighbourhood: Editable, case: Case, order: list[Site] | None, random: Random
+    ) -> Plan:
+        item = case.item
+        sites = neighbourhood.sites(item)
+        budget = neighbourhood.budget(item, sites)
+        if budget == 0:
+            return
+        if order is None:
+            # Ranked by real neighbours, not by deletions, so that these queries can succeed too.
+            # Half of the queries are kept for the search itself.
+            sites = random.sample(sites, min(len(sites), ceil(case.queries / 2)))
+            probes = {s: edited(item, {s: neighbourhood.pick(s, random)}) for s in sites}
+            yield list(probes.values())
+            order = sorted(sites, key=lambda site: case.seen[probes[site]], reverse=True)
+        edits: dict[Site, str] = {}
+        gains: dict[Site, float] = {}
+        best = -inf
+        for depth in range(self.passes):
+            reached: dict[Site, float] = {}
+            for site in order:
+                kept = dict(edits)
+                if site not in kept and len(kept) == budget:
+                    del kept[min(kept, key=gains.__getitem__)]
+                words = _some(neighbourhood, site, self.candidates * 3**depth, random)
+                trials = {word: edited(item, kept | {site: word}) for word in words}
+                yield list(trials.values())
+                reached[site], word = max((case.seen[t].margin, w) for w, t in trials.items())
+                if reached[site] > best:
+                    gains[site] = reached[site] - best + (gains[site] if site in kept else 0)
+                    edits, best = kept | {site: word}, reached[site]
+            order = sorted(order, key=reached.__getitem__, reverse=True)[: ceil(len(order) / 2)]
+
+
+def _some(neighbourhood: Editable, site: Site, count: int, random: Random) -> Sequence[str]:
+    """All of a site's candidates if they are few, or else a draw in its own proportions."""
+    words = neighbourhood.candidates(site)
+    if len(words) <= count:
+        return words
+    picked = dict.fromkeys(neighbourhood.pick(site, random) for _ in range(count))
+    picked.pop(site.text, None)
+    return list(dict.fromkeys([*picked, *random.sample(words, count)]))[:count]
+
+
+def _score_all(case: Case, neighbours: Iterable[Item]) -> Plan:
+    remaining = iter(neighbours)
+    while some := list(islice(remaining, _LISTED_AT_ONCE)):
+        yield some
+    case.complete = True

@@ -1,0 +1,55 @@
+"""What each resource of a text spec stands for in a run."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from torch import nn
+
+from dllogic.api import Spec
+from dllogic.errors import BindingError, InputError
+from dllogic.text.data import targets
+from dllogic.text.model import TextModel
+from dllogic.typecheck.signatures import Resource, Sort
+
+
+class Roles(NamedTuple):
+    """The data sets, told apart by type. Those of texts after the first are its `twins`."""
+
+    texts: str
+    targets: str
+    ratings: bool
+    twins: list[str]
+
+
+def roles_of(spec: Spec) -> Roles:
+    datasets = [resource for resource in spec.resources.values() if resource.kind == "dataset"]
+    texts = [r.name for r in datasets if r.outputs[0].sort is Sort.TEXT]
+    others = [r for r in datasets if r.name not in texts]
+    if not texts or len(others) != 1:
+        raise InputError(
+            f"{spec.source.name}: training on text needs a data set of texts, and exactly one of "
+            "labels or ratings"
+        )
+    return Roles(texts[0], others[0].name, others[0].outputs[0].sort is Sort.REAL, texts[1:])
+
+
+def network_of(model: TextModel, output: str) -> nn.Module:
+    """The model's `embedding` or `surprise`; any other name means its scores."""
+    network: nn.Module = getattr(model, output) if output in ("embedding", "surprise") else model
+    return network
+
+
+def parameter_of(resource: Resource, given: Any, model: TextModel) -> Any:
+    """The model gives `classes` and `width`, and a class may be given by its name."""
+    if given is None:
+        count = len(model.classes)
+        implied = {"classes": count, "width": model.width, "neutral": count}
+        if resource.name not in implied:
+            message = f"the parameter `{resource.name}` has no value"
+            raise BindingError(message, resource.span, f"pass -p {resource.name}:VALUE")
+        return implied[resource.name]
+    port = resource.outputs[0]
+    if port.limit is not None and "classes" in port.limit.names:
+        return targets([(given, f"the parameter `{resource.name}`")], model.classes)[0]
+    return given

@@ -1,0 +1,71 @@
+-- Robust contrastive training (Stickland et al., 2023), with a rating head: a text is nearer to
+-- its noisy twin than to any other text of the batch.
+
+@parameter(infer=True)
+n : Nat
+
+-- A text is one sentence, or a pair of them.
+@dataset
+texts : Vector Text n
+
+@dataset
+ratings : Tensor Real [n]
+
+@network
+rater : Text -> Real
+
+-- Under DL2 this costs the squared error.
+rates : Text -> Real -> Bool
+rates x rating = (rater x - rating) * (rater x - rating) <= 0
+
+@property
+accurate : Vector Bool n
+accurate = foreach k . rates (texts ! k) (ratings ! k)
+
+-- One noisy copy of each text, drawn anew for each batch.
+@dataset
+twins : Vector Text n
+
+@property
+twinsAccurate : Vector Bool n
+twinsAccurate = foreach k . rates (twins ! k) (ratings ! k)
+
+@parameter
+width : Nat
+
+@network
+embedding : Text -> Tensor Real [width]
+
+direction : Text -> Tensor Real [width]
+direction x =
+  let v = embedding x in
+  v / const (sqrt (max (reduceAdd (v * v)) 0.0000000000000001)) [width]
+
+similarity : Text -> Text -> Real
+similarity a b = reduceAdd (direction a * direction b)
+
+@parameter
+temperature : Real
+
+-- Under the logic `cross-entropy`, this is NT-Xent for one anchor.
+recognises : Text -> Text -> Index n -> Bool
+recognises anchor partner k =
+  let affinity = \other -> similarity anchor other / temperature in
+  forall j . j != k =>
+    affinity partner > affinity (texts ! j) and affinity partner > affinity (twins ! j)
+
+@property
+findsTwin : Vector Bool n
+findsTwin = foreach k . recognises (texts ! k) (twins ! k) k
+
+@property
+findsOriginal : Vector Bool n
+findsOriginal = foreach k . recognises (twins ! k) (texts ! k) k
+
+-- The masked-language-model loss of a text. Leave the property out to train without it.
+@network
+surprise : Text -> Real
+
+@property
+fluent : Vector Bool n
+fluent = foreach k . surprise (texts ! k) <= 0 and surprise (twins ! k) <= 0

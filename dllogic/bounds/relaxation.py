@@ -1,0 +1,180 @@
+"""Bounds on every layer of a program: intervals forwards, then linear bounds backwards.
+
+The backward pass is CROWN (Zhang et al. 2018) on a general graph (Xu et al. 2020).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from dllogic.bounds import rounding
+from dllogic.bounds.curves import Box
+from dllogic.bounds.graph import INPUT, Program, ancestry
+from dllogic.bounds.layers import Boxes, Linear, Planes, total
+from dllogic.bounds.maps import dot
+from dllogic.bounds.support import constraints, maximum
+from dllogic.geometry.pieces import Piece
+
+# The most coefficients that one backward pass holds, summed over the layers.
+PASS_ELEMENTS = 2**23
+
+
+class Form(NamedTuple):
+    """A linear function of the point that lies above what was asked for."""
+
+    coefficients: Tensor  # [S, Q, D]
+    offset: Tensor  # [S, Q]
+    allowance: Tensor | None  # the part of the offset that covers rounding
+    weights: dict[int, Tensor]  # the coefficients that each nonlinear layer was given
+
+
+# From a relaxation and coefficients [S, Q, n] on one layer, to upper bounds [S, Q].
+Solver = Callable[["Relaxation", int, Tensor], Tensor]
+
+
+def crown(relaxation: Relaxation, name: int, seed: Tensor) -> Tensor:
+    return relaxation.maximum(relaxation.substitute({name: seed}))
+
+
+class Relaxation:
+    """The boxes and planes of a program's layers over one piece for each row.
+
+    `solver` tightens the boxes on which planes depend; without one they are plain intervals.
+    `known` holds boxes that are already established. If `rounded`, all bounds allow for rounding.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        piece: Piece,
+        solver: Solver | None = None,
+        known: Boxes | None = None,
+        *,
+        rounded: bool = False,
+    ) -> None:
+        self.program = program
+        self.constraints = constraints(piece)
+        self.boxes = {INPUT: Box(piece.lower[:, None], piece.upper[:, None])}
+        self.allowances: dict[int, Tensor] = {}
+        self._planes: dict[int, Planes] = {}
+        for name, layer in program.layers.items():
+            if not isinstance(layer, Linear):
+                for parent, bends in (
+                    layer.bends(self.boxes).items() if solver or self.constraints else ()
+                ):
+                    if chosen := self._solver_for(parent, solver):
+                        self._tighten(parent, bends, chosen)
+            box = layer.interval(self.boxes)
+            if rounded:
+                box = self._widen(name, box)
+            if program.graph.nodes[name].nonnegative and (rounded or isinstance(layer, Linear)):
+                box = Box(box.lower.relu(), box.upper)
+            self.boxes[name] = box.meet(known[name]) if known and name in known else box
+
+    def _widen(self, name: int, box: Box) -> Box:
+        allowance = (
+            rounding.linear_allowance(self.program, name, self.boxes)
+            if name in self.program.origins
+            else rounding.nonlinear_allowance(self.program, name, box)
+        )
+        if allowance is None:
+            return box
+        self.allowances[name] = allowance
+        return Box(box.lower - allowance, box.upper + allowance)
+
+    def _solver_for(self, name: int, solver: Solver | None) -> Solver | None:
+        layers = self.program.layers
+        if name == INPUT:
+            return None
+        if isinstance(layers[name], Linear) and layers[name].parents == (INPUT,):
+            # The first layer's intervals are exact over a box, but blind to what cuts it.
+            return (solver or crown) if self.constraints else None
+        if ancestry([name], layers) <= {INPUT, *self.program.origins}:
+            return solver or crown
+        return solver
+
+    def _tighten(self, name: int, wanted: Tensor, solver: Solver) -> None:
+        """Solves for both bounds of the wanted elements, a bounded number at a time."""
+        box = self.boxes[name]
+        count = int(wanted.sum(-1).max())
+        if not count:
+            return
+        chosen = wanted.to(torch.uint8).topk(count, sorted=False).indices
+        step = max(1, PASS_ELEMENTS // (2 * len(wanted) * self.program.width))
+        found = []
+        for part in chosen.split(step, -1):
+            seed = box.lower.new_zeros(len(part), 2, part.shape[-1], wanted.shape[-1])
+            seed[:, :1].scatter_(3, part[..., None], -1.0)
+            seed[:, 1:].scatter_(3, part[..., None], 1.0)
+            found.append(solver(self, name, seed.flatten(1, 2)).unflatten(1, (2, -1)))
+        below, above = torch.cat(found, -1).split(1, 1)
+        tight = box.meet(
+            Box(box.lower.scatter(2, chosen, -below), box.upper.scatter(2, chosen, above))
+        )
+        self.boxes[name] = Box(
+            *(new.where(wanted, old) for new, old in zip(tight, box, strict=True))
+        )
+
+    def planes(self, name: int) -> Planes:
+        if name not in self._planes:
+            layer = self.program.layers[name]
+            assert not isinstance(layer, Linear)
+            self._planes[name] = layer.planes(self.boxes)
+        return self._planes[name]
+
+    def substitute(
+        self, seeds: Mapping[int, Tensor], planes: Mapping[int, Planes] | None = None
+    ) -> Form:
+        """Bounds the sum of `seeds[name] . value[name]` from above, perhaps with other planes."""
+        pending, weights = dict(seeds), {}
+        offsets: list[Tensor] = []
+        allowances: list[Tensor] = []
+        for name, layer in reversed(self.program.layers.items()):
+            if name not in pending:
+                continue
+            weight = pending.pop(name)
+            if name in self.allowances:
+                allowances.append(dot(weight.abs(), self.allowances[name]))
+            if isinstance(layer, Linear):
+                if layer.bias is not None:
+                    offsets.append(dot(weight, layer.bias))
+                pulled = [(parent, map_.pull(weight)) for parent, map_ in layer.terms]
+            else:
+                weights[name] = weight
+                slopes, below, above = (
+                    planes[name] if planes and name in planes else self.planes(name)
+                )
+                rising, falling = weight.clamp(min=0), weight.clamp(max=0)
+                if weight.requires_grad:
+                    falling = weight - rising  # so that a zero weight's gradient counts once
+                sides = (falling, below), (rising, above)
+                offsets.extend(dot(part, level) for part, level in sides if level is not None)
+                pulled = [(p, (rising * up).addcmul(falling, low)) for p, low, up in slopes]
+            for parent, part in pulled:
+                pending[parent] = total([pending.get(parent), part])
+        coefficients = pending[INPUT]
+        allowance = total(allowances) if allowances else None
+        offset = total([coefficients.new_zeros(coefficients.shape[:2]), *offsets, allowance])
+        return Form(coefficients, offset, allowance, weights)
+
+    def maximum(self, form: Form) -> Tensor:
+        return maximum(form.coefficients, self.boxes[INPUT], self.constraints) + form.offset
+
+    def upper(self, solver: Solver | None = crown) -> Tensor:
+        """The outputs' upper bounds [S, K]: the better of the intervals and the solver's."""
+        output = self.program.output
+        upper = self.boxes[output].upper[:, 0]
+        solver = self._solver_for(output, solver) if output != INPUT else crown
+        if solver is None:
+            return upper
+        rows, size = upper.shape
+        found = []
+        step = max(1, PASS_ELEMENTS // (rows * self.program.width))
+        for part in torch.arange(size, device=upper.device).split(step):
+            seed = upper.new_zeros(1, len(part), size).scatter_(2, part[None, :, None], 1.0)
+            found.append(solver(self, output, seed))
+        return upper.fmin(torch.cat(found, 1))

@@ -1,0 +1,49 @@
+"""How far rounding may move a layer's result. docs/bounds.md states the model."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from dllogic.bounds.curves import Box
+from dllogic.bounds.graph import Program
+from dllogic.bounds.layers import Boxes
+
+# Bounds are computed in float64. This much on every layer covers their own rounding.
+LEAST_UNIT = 2.0**-40
+
+# Library functions such as exp are good to a few units in the last place.
+_FUNCTION_ROUNDINGS = 8
+
+
+def _error(magnitude: Tensor, precision: torch.dtype | None, roundings: float) -> Tensor:
+    if precision is None:
+        return magnitude * LEAST_UNIT
+    limits = torch.finfo(precision)
+    error = magnitude * max(roundings * limits.eps / 2, LEAST_UNIT) + limits.tiny
+    return error.masked_fill_(magnitude >= limits.max, torch.inf)
+
+
+def linear_allowance(program: Program, name: int, boxes: Boxes) -> Tensor:
+    """Follows the layer as it was written, since multiplying it out hides cancellation."""
+    run = program.origins[name]
+    outside = {parent for layer in run.values() for parent in layer.parents} - set(run)
+    # Magnitudes and errors travel together, as two vectors of one row.
+    carried = {
+        parent: torch.nn.functional.pad(boxes[parent].magnitude, (0, 0, 0, 1)) for parent in outside
+    }
+    for other, layer in run.items():
+        magnitude, inherited = layer.reach(carried).split(1, 1)
+        if layer.bias is not None:
+            magnitude = magnitude + layer.bias.abs()
+        roundings = max(2, math.sqrt(sum(map_.fan_in for _, map_ in layer.terms)))
+        error = inherited + _error(magnitude, program.graph.nodes[other].precision, roundings)
+        carried[other] = torch.cat([magnitude.expand_as(error), error], 1)
+    return carried[name][:, 1:]
+
+
+def nonlinear_allowance(program: Program, name: int, box: Box) -> Tensor | None:
+    precision = program.graph.nodes[name].precision
+    return None if precision is None else _error(box.magnitude, precision, _FUNCTION_ROUNDINGS)

@@ -1,0 +1,102 @@
+"""The maximum of a linear function over a piece, through Lagrange multipliers.
+
+Any multipliers give a sound bound (weak duality), and zero gives the bound of the box alone.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from dllogic.bounds.curves import Box
+from dllogic.bounds.maps import Select, dot
+from dllogic.geometry.pieces import Affine, Ball, Piece
+
+
+class Constraint(NamedTuple):
+    """`map(point)` is at most zero (a cut), is zero, or lies in a ball."""
+
+    map: Affine
+    one_sided: bool = False
+    ball: Ball | None = None
+
+    def _select(self, size: int) -> Select:
+        return Select(self.map.index.flatten(1)[:, None], size)
+
+    def linear(self, points: Tensor) -> Tensor:
+        """[S, Q, D] to [S, Q, M], without the offset."""
+        picked = self._select(points.shape[-1]).apply(points)
+        return (picked.unflatten(2, self.map.index.shape[1:]) * self.map.weight[:, None]).sum(-1)
+
+    def residual(self, points: Tensor) -> Tensor:
+        return self.linear(points) + self.map.offset[:, None]
+
+    def pull(self, multipliers: Tensor, size: int) -> Tensor:
+        """[S, Q, M] to [S, Q, D]."""
+        terms = multipliers[..., None] * self.map.weight[:, None]
+        return self._select(size).pull(terms.flatten(2))
+
+    def price(self, multipliers: Tensor) -> Tensor:
+        """The most that `multipliers . linear(point)` can be where the constraint holds."""
+        price = -dot(multipliers, self.map.offset[:, None])
+        if self.ball is None:
+            return price
+        dual = 2 if self.ball.order == 2 else torch.inf
+        norm: Tensor = torch.linalg.vector_norm(multipliers, dual, -1)
+        return price + self.ball.radius[:, None] * norm
+
+    def touch(self, multipliers: Tensor) -> Tensor:
+        """The residual at which that price is paid."""
+        if self.ball is None:
+            return torch.zeros_like(multipliers)
+        if self.ball.order == 1:
+            largest = multipliers.abs() == multipliers.abs().amax(-1, keepdim=True)
+            direction = multipliers.sign() * largest / largest.sum(-1, keepdim=True)
+        else:
+            direction = torch.nn.functional.normalize(multipliers, dim=-1, eps=1e-30)
+        return self.ball.radius[:, None, None] * direction
+
+    def excess(self, points: Tensor) -> Tensor:
+        """By how much points [S, Q, D] break the constraint."""
+        residual = self.residual(points)
+        if self.ball is None:
+            return (residual if self.one_sided else residual.abs()).amax(-1)
+        norm: Tensor = torch.linalg.vector_norm(residual, self.ball.order, -1)
+        return norm - self.ball.radius[:, None]
+
+    @property
+    def lengths(self) -> Tensor:
+        """The length of each of the map's rows, [S, 1, M]."""
+        lengths: Tensor = torch.linalg.vector_norm(self.map.weight, dim=-1)[:, None]
+        return torch.where(lengths > 0, lengths, 1)
+
+    def guess(self, coefficients: Tensor) -> Tensor:
+        """Multipliers that cancel all they can of the coefficients, if the rows are orthogonal."""
+        multipliers = self.linear(coefficients) / self.lengths**2
+        return multipliers.relu() if self.one_sided else multipliers
+
+
+def constraints(piece: Piece) -> list[Constraint]:
+    found = [Constraint(ball.map, ball=ball) for ball in piece.balls]
+    if piece.equalities is not None:
+        found.append(Constraint(piece.equalities))
+    if piece.cuts is not None:
+        found.append(Constraint(piece.cuts, one_sided=True))
+    return found
+
+
+def box_maximum(coefficients: Tensor, box: Box) -> Tensor:
+    """[S, Q, D] to [S, Q]."""
+    return dot(coefficients, box.lower) + dot(coefficients.relu(), box.upper - box.lower)
+
+
+def maximum(coefficients: Tensor, box: Box, within: list[Constraint]) -> Tensor:
+    """An upper bound over the box and the constraints, taking them one at a time."""
+    best = box_maximum(coefficients, box)
+    for constraint in within:
+        multipliers = constraint.guess(coefficients)
+        rest = coefficients - constraint.pull(multipliers, coefficients.shape[-1])
+        best = best.fmin(box_maximum(rest, box) + constraint.price(multipliers))
+    return best

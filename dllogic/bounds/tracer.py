@@ -1,0 +1,183 @@
+"""Records a function by running it on one row, and checks the record against the function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from dllogic.bounds.builder import Builder
+from dllogic.bounds.graph import Graph, ancestry
+from dllogic.bounds.operators import MOVES, RULES
+from dllogic.bounds.tape import Call, Slot, Tape, Unsupported, instances, substitute
+
+# Operators that hand a tensor's values to Python, where the tracer cannot follow them.
+_READS = frozenset(
+    {"allclose", "array", "bool", "contains", "equal", "index", "int", "is_nonzero", "item"}
+    | {"numpy", "tolist"}
+)
+_AUGMENTED = {f"__i{name}__": name for name in ("add", "sub", "mul", "div", "truediv", "pow")}
+_SHAPED_LIKE = frozenset(
+    {"empty_like", "full_like", "ones_like", "zeros_like"}
+    | {"new_empty", "new_full", "new_ones", "new_tensor", "new_zeros"}
+)
+_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def trace(function: Callable[..., Tensor], point: Tensor, data: Sequence[Tensor] = ()) -> Graph:
+    """The graph of `function(point, *data)`, which maps points [B, D] to values [B, K].
+
+    Each data tensor leads with B rows or with one. What does not depend on the point may use any
+    operator. Modules are recorded in their current mode. Raises `Unsupported` for an operator
+    without a rule, for control flow on the point or the data, and for rows that affect each other.
+    """
+    with (
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch.autocast(point.device.type, enabled=False),
+    ):
+        row = [tensor[:1].clone() for tensor in (point, *data)]
+        graph = _Tracer(row[0], row[1:]).record(function, row)
+        _check(graph, function, point, data)
+    return graph
+
+
+class _Tracer(TorchFunctionMode):
+    def __init__(self, point: Tensor, data: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.builder = Builder(point)
+        self.tape = Tape(tuple(Slot(per_row=True) for _ in data))
+        self.decomposing = False
+        for tensor, slot in zip(data, self.tape.data, strict=True):
+            self.builder.define(tensor, slot)
+
+    def record(self, function: Callable[..., Tensor], row: Sequence[Tensor]) -> Graph:
+        builder = self.builder
+        with self:
+            result = function(*row)
+            output = builder.node(result if builder.varies(result) else builder.tether(result))
+        nodes = dict(enumerate(builder.nodes))
+        nodes = {name: nodes[name] for name in sorted(ancestry([output], nodes))}
+        slots = (slot for node in nodes.values() for slot in node.constants if slot)
+        return Graph(nodes, self.tape.computing(slots))
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        spelling = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
+        name = _AUGMENTED.get(spelling, spelling.strip("_"))
+        in_place = spelling in (
+            *_AUGMENTED,
+            "__setitem__",
+            "__iand__",
+            "__ior__",
+            f"{name}_",
+        ) or kwargs.get("inplace", False)
+        if name == "batch_norm" and kwargs.get("training"):
+            raise Unsupported("`batch_norm` in training mode mixes rows; call `eval()` first")
+        if kwargs.get("out") is not None:
+            raise Unsupported(f"`{name}` cannot be bounded: it is called with `out=`")
+        result = func(*args, **kwargs)
+        results = [args[0]] if in_place else list(instances(result, Tensor))
+        reads = name in _READS or spelling == "__float__"
+        if not results and not reads:
+            return result
+        meanings = [self.builder.meaning(x) for x in instances((args, kwargs), Tensor)]
+        if reads:
+            if any(isinstance(meaning, int) or meaning.per_row for meaning in meanings):
+                raise Unsupported(f"control flow depends on the point or the data (`{spelling}`)")
+            return result
+        defined: Sequence[int | Slot]
+        slots = [meaning for meaning in meanings if isinstance(meaning, Slot)]
+        if name in _SHAPED_LIKE:
+            meanings = slots = slots[isinstance(meanings[0], Slot) :]  # type: ignore[assignment]
+            args = torch.zeros_like(args[0]), *args[1:]
+        if len(slots) < len(meanings):
+            defined = self._decompose(name, func, args, kwargs, results, in_place)
+        elif all(slot.fixed for slot in slots):
+            defined = [Slot(tensor.clone(), fixed=True) for tensor in results]
+        else:
+            per_row = any(slot.per_row for slot in slots)
+            defined = made = tuple(Slot(per_row=per_row) for _ in results)
+            arguments = substitute((args, kwargs), Tensor, self.builder.meaning)
+            self.tape.calls.append(Call(func, arguments, made, in_place))
+        if in_place:
+            self._outdate_views(args[0])
+        for tensor, meaning in zip(results, defined, strict=True):
+            self.builder.define(tensor, meaning)
+        return result
+
+    def _decompose(
+        self,
+        name: str,
+        func: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        results: Sequence[Tensor],
+        in_place: bool,
+    ) -> list[int | Slot]:
+        builder, nested = self.builder, self.decomposing
+        if name not in RULES and (name not in MOVES or in_place):
+            raise Unsupported(f"`{name}` has no rule for bounds")
+        if name == "where" and func is Tensor.where:
+            args = args[1], args[0], *args[2:]
+        dtype = results[0].dtype
+        if not dtype.is_floating_point and (
+            dtype != torch.bool or name in ("to", "type", "type_as")
+        ):
+            raise Unsupported(f"`{name}` turns values that depend on the point into {dtype}")
+        if not nested:
+            dtypes = (x.dtype for x in instances((results, args), Tensor) if x.is_floating_point())
+            builder.precision = next(dtypes, builder.precision)
+        options = {_KEYWORDS.get(key, key): v for key, v in kwargs.items() if key != "inplace"}
+        self.decomposing = True
+        try:
+            with self:
+                if name in RULES:
+                    made = RULES[name](builder, *args, **options)
+                else:
+                    for other in instances((args[1:], kwargs), Tensor):
+                        builder.slot(other)
+                    made = builder.move(lambda x: func(x, *args[1:], **kwargs), args[0])
+        except (Unsupported, TypeError, IndexError) as error:
+            if nested:
+                raise
+            raise Unsupported(f"`{name}` cannot be bounded: {error}") from error
+        finally:
+            self.decomposing = nested
+        meanings = [builder.meaning(tensor) for tensor in instances(made, Tensor)]
+        # What is left over are the indices of `max` and `min`.
+        return [*meanings, *[None] * (len(results) - len(meanings))]  # type: ignore[list-item]
+
+    def _outdate_views(self, written: Tensor) -> None:
+        storage = written.untyped_storage().data_ptr()
+        for tensor, _ in list(self.builder.meanings.values()):
+            if tensor.untyped_storage().data_ptr() == storage:
+                self.builder.define(tensor, None)
+
+
+def _check(
+    graph: Graph, function: Callable[..., Tensor], point: Tensor, data: Sequence[Tensor]
+) -> None:
+    """Compares the graph with the function on a few different rows at once."""
+    rows = torch.arange(3, device=point.device)
+    points, *data = (x[rows % len(x)] if len(x) > 1 or x is point else x for x in (point, *data))
+    jitter = torch.rand(points.shape, generator=torch.Generator().manual_seed(0)).to(points)
+    points = points + jitter * (points.abs() + 0.1) * rows[:, None] / 4
+    expected = function(points.clone(), *(tensor.clone() for tensor in data))
+    try:
+        values = graph.bind(data, points).values(points[:, None])
+    except RuntimeError as error:
+        raise Unsupported(f"the function cannot be run row by row: {error}") from error
+    actual = values[graph.output][:, 0]
+    precisions = [node.precision for node in graph.nodes.values() if node.precision]
+    unit = max(torch.finfo(dtype).eps for dtype in (torch.float32, points.dtype, *precisions))
+    scale = max(float(v.nan_to_num(0, 0, 0).abs().max()) for v in values.values() if v.numel())
+    if expected.numel() not in (actual.numel(), actual.shape[1]) or bool(
+        ((actual - expected.reshape(-1, actual.shape[1])).abs() > unit**0.6 * scale).any()
+    ):
+        raise Unsupported("the function mixes its rows, is random, or leaves torch for a part")

@@ -63,9 +63,10 @@ class Call(NamedTuple):
 
 
 class Builder:
-    def __init__(self, input_shapes: Sequence[Shape], dtype: torch.dtype) -> None:
+    def __init__(self, input_shapes: Sequence[Shape], dtype: torch.dtype, baked_batch: int) -> None:
         self.network = OnnxNetwork(input_shapes)
         self.dtype = dtype
+        self.baked_batch = baked_batch  # the batch size that the file's reshapes spell out
         # One row of zeros runs through each new step, so that torch itself works out the shapes.
         self._probes = {i: torch.zeros(1, *s, dtype=dtype) for i, s in enumerate(input_shapes)}
         self._stored: dict[tuple[str, Shape, tuple[int, ...], bool], Stored] = {}

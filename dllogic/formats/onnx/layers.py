@@ -172,6 +172,19 @@ def batch_normalisation(builder: Builder, call: Call) -> Flow:
     x, scale, bias, mean, variance = call.inputs
     if call.attributes.get("training_mode"):
         raise ValueError("it was exported in training mode: call `eval()` before exporting")
+    if call.attributes.get("epsilon") == 0:  # no layer: how `save_onnx` scales by constants
+        per_channel = (-1,) + (1,) * (len(x.shape) - 2)
+        factor = scale.array / np.sqrt(variance.array)
+        steps = (
+            (torch.mul, scale, factor, 1),
+            (torch.add, bias, bias.array - mean.array * factor, 0),
+        )
+        for function, source, array, neutral in steps:
+            if (array != neutral).any():
+                x = broadcast(
+                    builder, function, [x, Constant(source.name, array.reshape(per_channel))]
+                )
+        return Flow(x.slot, x.shape)
     slot = builder.emit(
         functional.batch_norm,
         _image(builder, x),

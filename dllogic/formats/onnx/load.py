@@ -2,6 +2,8 @@
 
 import os
 from collections import Counter
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -26,18 +28,44 @@ def load_onnx(path: str | os.PathLike[str]) -> OnnxNetwork:
     normalise the input and the running statistics of batch normalisation, are buffers.
     """
     path = Path(path)
-    with reading(path, "ONNX", MAX_ONNX_BYTES), torch.inference_mode(False):
-        model = onnx.load(path, format="protobuf")
-        graph = model.graph
-        constants = {t.name: Constant(t.name, numpy_helper.to_array(t)) for t in graph.initializer}
-        ports = [port for port in graph.input if port.name not in constants]
-        if not ports or not graph.output:
-            raise ValueError("it holds no graph with inputs and outputs")
-        nodes = _fuse_biases(_needed(graph), graph, constants)
-        _require_supported(nodes, set(constants))
-        shapes = [_input_shape(port) for port in ports]
-        network = _translate(model, nodes, constants, ports, shapes)
-        return network.eval()
+    with reading(path, "ONNX", MAX_ONNX_BYTES):
+        return translate(onnx.load(path, format="protobuf"))
+
+
+@torch.inference_mode(False)
+def translate(model: onnx.ModelProto) -> OnnxNetwork:
+    graph = model.graph
+    constants = {t.name: Constant(t.name, numpy_helper.to_array(t)) for t in graph.initializer}
+    ports = [port for port in graph.input if port.name not in constants]
+    if not ports or not graph.output:
+        raise ValueError("it holds no graph with inputs and outputs")
+    nodes = _fuse_biases(_needed(graph), graph, constants)
+    _require_supported(nodes, set(constants))
+    shapes = [_input_shape(port) for port in ports]
+    whole = _translate(model, nodes, constants, ports, shapes)
+    # A file exported with a batch of 32 has inputs of [32, ...], and so has one without a batch.
+    rows = {shape[:1] for shape in (*shapes, *whole.output_shapes)}
+    if len(rows) == 1 and all(len(shape) > 1 and shape[0] > 1 for shape in shapes):
+        with suppress(ValueError):
+            by_row = _translate(
+                model, nodes, constants, ports, [(1, *s[1:]) for s in shapes], shapes[0][0]
+            )
+            if _same_function(whole, by_row):
+                return by_row.eval()
+    return whole.eval()
+
+
+@torch.no_grad()
+def _same_function(whole: OnnxNetwork, by_row: OnnxNetwork) -> bool:
+    generator, dtype = (
+        torch.Generator().manual_seed(0),
+        next(chain(whole.parameters(), [torch.zeros(())])).dtype,
+    )
+    inputs = [torch.rand(shape, generator=generator, dtype=dtype) for shape in whole.input_shapes]
+    pairs = zip(whole.outputs(*(x[None] for x in inputs)), by_row.outputs(*inputs), strict=True)
+    return all(
+        a[0].shape == b.shape and a[0].allclose(b, 0, 1e-5 * float(b.abs().max())) for a, b in pairs
+    )
 
 
 def _translate(
@@ -46,6 +74,7 @@ def _translate(
     constants: dict[str, Constant],
     ports: list[onnx.ValueInfoProto],
     shapes: list[Shape],
+    baked_batch: int = 1,
 ) -> OnnxNetwork:
     opsets = [entry.version for entry in model.opset_import if entry.domain in _STANDARD_DOMAINS]
     if not opsets:
@@ -53,7 +82,7 @@ def _translate(
     double = any(port.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE for port in ports)
     batched = [_has_batch_axis(port, shape) for port, shape in zip(ports, shapes, strict=True)]
     rows = [shape[1:] if batch else shape for shape, batch in zip(shapes, batched, strict=True)]
-    builder = Builder(rows, torch.float64 if double else torch.float32)
+    builder = Builder(rows, torch.float64 if double else torch.float32, baked_batch)
     values: dict[str, Value] = dict(constants)
     values |= {port.name: Flow(Slot(i), shapes[i]) for i, port in enumerate(ports)}
     for node in nodes:
@@ -130,17 +159,20 @@ def _fuse_biases(
     """Give a `MatMul` the constant that is added to it, so that a dense layer is one call."""
     readers = Counter([name for node in nodes for name in node.input])
     readers.update(port.name for port in graph.output)
-    products: dict[str, NodeProto] = {}
-    kept = []
+    products: dict[str, int] = {}  # where in `kept` each product is
+    kept: list[NodeProto] = []
     for node in nodes:
         if node.op_type == "MatMul" and len(node.input) == 2 and readers[node.output[0]] == 1:
             if any(name in constants for name in node.input):
-                products[node.output[0]] = node
+                products[node.output[0]] = len(kept)
         elif node.op_type == "Add" and len(node.input) == 2 and not node.attribute:
             product, bias = sorted(node.input, key=lambda name: name in constants)
             if product in products and bias in constants:
-                products[product].input.append(bias)
-                products[product].output[0] = node.output[0]
+                matmul = kept[products[product]]
+                inputs = [*matmul.input, bias]
+                kept[products[product]] = helper.make_node(
+                    "MatMul", inputs, node.output, matmul.name
+                )
                 continue
         kept.append(node)
     return kept

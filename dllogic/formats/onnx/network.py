@@ -49,6 +49,10 @@ class OnnxNetwork(nn.Module):
         self.results: tuple[Slot, ...] = ()
 
     def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
+        outputs = self.outputs(*inputs)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def outputs(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         slots: dict[int, Tensor] = {
             number: x if x.shape[1:] == shape else reshape_rows(x, shape)
             for number, (x, shape) in enumerate(zip(inputs, self.input_shapes, strict=True))
@@ -57,8 +61,7 @@ class OnnxNetwork(nn.Module):
             slots[number] = self.run(step, slots)
             for spent in step.spent:
                 del slots[spent]
-        outputs = tuple(slots[result.number] for result in self.results)
-        return outputs[0] if len(outputs) == 1 else outputs
+        return tuple(slots[result.number] for result in self.results)
 
     def run(self, step: Step, slots: dict[int, Tensor]) -> Tensor:
         arguments = list(step.arguments)

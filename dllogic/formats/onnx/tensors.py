@@ -74,6 +74,8 @@ def reshape(builder: Builder, call: Call) -> Value:
     x, target = call.inputs[0], call.setting("shape", 1)
     if not call.attributes.get("allowzero"):
         target = [size or x.shape[axis] for axis, size in enumerate(target)]
+    if isinstance(x, Flow) and target[:1] == [builder.baked_batch]:
+        target[0] = 1
     return _reshaped(x, target)
 
 

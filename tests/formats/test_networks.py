@@ -32,7 +32,7 @@ def test_a_factory_with_weights(folder, factory):
         ("user_models.py:biuld", "did you mean `build`"),
         ("user_models.py:broken", "ZeroDivisionError"),
         ("user_models.py:number", "not a network"),
-        ("user_models.py:build#other.safetensors", "bias"),
+        ("user_models.py:build#other.safetensors", "size mismatch"),
         ("absent_module:build", "No module named"),
         ("absent.py:build", "No such file"),
         ("absent.onnx", "no such file"),

@@ -29,6 +29,17 @@ class Term:
     weight: float = 1.0
     #: The share of the run that passes before it joins the loss.
     start: float = 0.0
+    #: Data sets that it reads whole, even if the batch has a column of that name.
+    whole: Mapping[str, Any] = field(default_factory=dict)
+
+    def bind(self, resources: Mapping[str, Any]) -> Property:
+        """The property under those of `resources` that it uses."""
+        given, used = {**resources, **self.whole}, self.property.resources
+        return self.property.bind(**{name: given[name] for name in used if name in given})
+
+    def columns_of(self, batch: Batch) -> Batch:
+        """The columns that it reads row by row."""
+        return {c: batch[c] for c in self.property.batched if c in batch and c not in self.whole}
 
 
 class Section(NamedTuple):
@@ -44,6 +55,8 @@ class Assessment(NamedTuple):
 
     figures: dict[str, float]
     sections: Sequence[Section] = ()
+    #: Which rows the figures are of.
+    caption: str = ""
 
 
 @dataclass(kw_only=True)

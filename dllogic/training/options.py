@@ -1,11 +1,13 @@
 """The options of a run. Flags, TOML keys and the keywords of `train` are all read from here."""
 
+# ruff: noqa: RUF009  (`_option` is `dataclasses.field`)
+
 from __future__ import annotations
 
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from math import inf, isfinite
 from pathlib import Path
 from types import NoneType, UnionType
@@ -14,6 +16,8 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from dllogic.errors import InputError, did_you_mean
 
 DEFAULT_SPEC = "dllogic:robustness"
+
+_NAMED_DATA = ("mnist-sample", "mnist", "fashion-mnist")
 
 Schedule = list[tuple[float, float]]
 
@@ -36,6 +40,7 @@ class Options:
     dataset: dict[str, str] = _option(dict, "a data set's file")
     parameter: dict[str, bool | int | float | str] = _option(dict, "a parameter's value")
     bounds: dict[str, tuple[float, float]] = _option(dict, "bounds for a variable left open")
+    allow_vacuous: bool = _option(False, "accept rows whose region is empty")
     data: str | None = _option(None, "images: mnist-sample, mnist, fashion-mnist or an IDX folder")
     test: dict[str, str] = _option(dict, "a data set's test rows (default: set aside a tenth)")
     model: str = _option("cnn-small", "the built-in network for images, where none is bound")
@@ -57,7 +62,7 @@ class Options:
 
     logic: str = _option("cross-entropy", "the logic, with any options, as in 'dl2(margin=1)'")
     sampler: Literal["pgd", "uniform", "bounds"] = _option("pgd", "how quantifiers are read")
-    search_steps: int | None = _option(None, "PGD steps (default: 2 if warm, else 10)", 0)
+    search_steps: int | None = _option(None, "PGD steps (default: 1 if warm, else 10)", 0)
     step_size: float | None = _option(None, "a PGD step, in half-widths of the region", 1e-9)
     restarts: int = _option(1, "PGD starts, or uniform samples, per row", 1)
     warm_start: bool = _option(True, "start each row's search from its last witness")
@@ -65,12 +70,13 @@ class Options:
     bound_method: Literal["interval", "crown-ibp", "crown"] = _option("crown-ibp", "for bounds")
     mix: float = _option(1.0, "the share of the bound in its blend with the PGD point", 0, 1)
 
-    epochs: int | None = _option(None, "passes over the data (default: at least 600 steps)", 1)
+    epochs: int | None = _option(None, "passes over the data (default: at least 900 steps)", 1)
     steps_per_epoch: int | None = _option(None, "for a stream, or no data (default 100)", 1)
     batch_size: int = _option(64, "rows per step, over all processes", 1)
-    learning_rate: float | None = _option(None, "AdamW's peak learning rate", 1e-12)
+    optimiser: Literal["adamw", "muon"] = _option("adamw", "how the weights are updated")
+    learning_rate: float | None = _option(None, "the peak learning rate", 1e-12)
     warmup: float = _option(0.15, "the share of the run in which the learning rate rises", 0, 1)
-    weight_decay: float | None = _option(None, "AdamW's weight decay", 0)
+    weight_decay: float | None = _option(None, "the decoupled weight decay", 0)
     clip: float = _option(0.0, "the largest gradient norm (0: no limit)", 0)
     average: float = _option(0.0, "the decay of a moving average of the weights", 0, 0.99999)
     init: Literal["default", "certified"] = _option("default", "how a new network is initialised")
@@ -82,9 +88,8 @@ class Options:
     compile: bool = _option(False, "run the networks through torch.compile")
     seed: int = _option(0, "the seed of every random choice", 0, 2**31)
 
-    repair: int = _option(0, "the most rounds of training and verifying (0: train once)", 0)
+    repair: bool = _option(False, "verify after each epoch, learn from witnesses, stop if proved")
     evaluation_rows: int = _option(1000, "test rows that are attacked and verified", 0)
-    attack_seconds: float = _option(30.0, "the most time to attack each property", 0)
     prove_seconds: float = _option(5.0, "the most time to verify each property (0: do not)", 0)
     sweep: bool = _option(True, "evaluate at several values of `epsilon`, for the report")
 
@@ -110,7 +115,7 @@ class Options:
                 hint = did_you_mean(name, known) or "`dllogic train --help` lists them"
                 raise InputError(f"{origin}: unknown option `{key}`; {hint}")
             place = f"{origin}: `{key}`"
-            checked = _convert(value, hints[name], known[name].metadata["range"], place)
+            checked = convert(value, hints[name], known[name].metadata["range"], place)
             changes[name] = getattr(self, name) | checked if isinstance(checked, dict) else checked
         return replace(self, **changes)
 
@@ -134,9 +139,13 @@ def read_config(path: str | os.PathLike[str]) -> Options:
     return replace(options, out=str(path.parent / options.out)) if options.out else options
 
 
-def default_of(name: str) -> object:
-    default = Options.__dataclass_fields__[name].default
-    return None if default is MISSING else default
+def options_from(config: str | os.PathLike[str] | None, values: Mapping[str, object]) -> Options:
+    """`values` over a config file. A resumed run falls back on the config in its own folder."""
+    given = Options().updated(values)
+    if config is None and given.resume and given.out:
+        saved = Path(given.out) / "config.toml"
+        config = saved if saved.exists() else None
+    return given if config is None else read_config(config).updated(values)
 
 
 def _with_paths_from(base: Path, table: dict[str, Any]) -> dict[str, Any]:
@@ -145,42 +154,47 @@ def _with_paths_from(base: Path, table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _anchored(value: Any, base: Path) -> Any:
-    """Make absolute each reference that starts with a file in `base`. Other names stay."""
+    """Make absolute each reference that starts with a path in `base`. Other names stay."""
     if isinstance(value, dict):
         return {key: _anchored(item, base) for key, item in value.items()}
     if isinstance(value, list):
         return [_anchored(item, base) for item in value]
-    if not isinstance(value, str) or not value or value.startswith("dllogic:"):
+    if not isinstance(value, str) or value.startswith("dllogic:") or value in _NAMED_DATA:
         return value
-    file = value.partition("?")[0].partition("#")[0].partition(":")[0]
-    is_file = os.path.isfile(base / file) or (os.path.isdir(base / file) and _is_path(file, base))  # noqa: PTH112, PTH113
-    return os.path.join(base.resolve(), value) if file and is_file else value  # noqa: PTH118
+    source, mark, weights = value.rpartition("#")
+    if mark and weights.endswith(".safetensors"):
+        return f"{_anchored(source, base)}#{_anchored(weights.removeprefix('weights='), base)}"
+    file, colon, factory = value.partition("#")[0].partition(":")
+    if colon and _exists(base / f"{file}.py"):
+        return f"{base.resolve() / file}.py:{factory}"
+    is_path = _exists(base / file) or file.startswith(("./", "../"))
+    return os.path.join(base.resolve(), value) if file and is_path else value  # noqa: PTH118
 
 
-def _is_path(name: str, base: Path) -> bool:
-    """A folder that merely shares the name of a built-in data set does not hide it."""
-    return name not in ("mnist", "fashion-mnist", "mnist-sample")
+def _exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110  (unlike `Path.exists`, it takes any string)
 
 
-def _convert(value: Any, kind: Any, limits: tuple[float, float], place: str) -> Any:
+def convert(value: Any, kind: Any, limits: tuple[float, float], place: str) -> Any:
+    """`value` as the type `kind`, with its numbers within `limits`."""
     origin, args = get_origin(kind), get_args(kind)
     if kind is Any or (value is None and NoneType in args):
         return value
     if origin in (Union, UnionType):
         choices = [arg for arg in args if arg is not NoneType]
         chosen = type(value) if type(value) in choices else float if choices[1:] else choices[0]
-        return _convert(value, chosen, limits, place)
+        return convert(value, chosen, limits, place)
     if origin is Literal:
         if isinstance(value, str) and value.casefold() in args:
             return value.casefold()
         raise InputError(f"{place} must be one of {', '.join(args)}, not {value!r}")
     if origin is dict and isinstance(value, Mapping):
-        return {k: _convert(v, args[1], limits, f"{place}, `{k}`") for k, v in value.items()}
+        return {k: convert(v, args[1], limits, f"{place}, `{k}`") for k, v in value.items()}
     if origin is list and (isinstance(value, list | tuple) or args[0] is str):
         items = value if isinstance(value, list | tuple) else [value]
-        return [_convert(item, args[0], limits, place) for item in items]
+        return [convert(item, args[0], limits, place) for item in items]
     if origin is tuple and isinstance(value, list | tuple) and len(value) == len(args):
-        return tuple(_convert(v, arg, limits, place) for v, arg in zip(value, args, strict=True))
+        return tuple(convert(v, arg, limits, place) for v, arg in zip(value, args, strict=True))
     if kind is str and isinstance(value, str | os.PathLike):
         return os.fspath(value)
     if kind is bool and isinstance(value, bool):

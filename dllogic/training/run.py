@@ -1,0 +1,214 @@
+"""A whole run: its folder, the figures before and after, the loop, and the files it leaves."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomli_w
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
+from accelerate.utils import broadcast_object_list
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+from torch import nn
+
+from dllogic.errors import InputError
+from dllogic.formats.atomic import write_atomically
+from dllogic.training import report, sections
+from dllogic.training.assemble import build_job
+from dllogic.training.checkpoints import checkpoints_in
+from dllogic.training.choices import Objects
+from dllogic.training.job import Job
+from dllogic.training.loop import Loop, State
+from dllogic.training.networks import in_mode
+from dllogic.training.options import Options, options_from
+
+_OUTPUTS = ("metrics.json", "metrics.jsonl", "config.toml", "report.html")
+_MODELS = ("model*.onnx", "model*.safetensors")
+
+
+class Result(NamedTuple):
+    """`after` is empty in all processes but the first."""
+
+    module: nn.Module
+    folder: Path
+    before: Mapping[str, float]
+    after: Mapping[str, float]
+    history: Sequence[Mapping[str, float]]
+
+
+def train(
+    spec: str | os.PathLike[str] | None = None,
+    /,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Result:
+    """Train networks towards a spec, with the options of `dllogic train` as keywords.
+
+    Where an option names something, the thing itself will do: modules in `network` (which are
+    trained in place), tensors in `dataset` and `test`, a `Dataset` or `DataLoader` as `data` or
+    `test`, a `logic`, a `sampler`, and as `task` a function from a batch to a loss.
+
+        train("monotone.spec", network={"f": model}, dataset={"xs": x, "ys": y}, targets="ys")
+    """
+    objects: dict[str, Any] = {}
+    for name in (f.name for f in fields(Objects) if f.name in options):
+        value = options[name]
+        if name in ("network", "dataset", "test") and isinstance(value, Mapping):
+            objects[name] = {k: v for k, v in value.items() if not _is_name(v)}
+            options[name] = {k: v for k, v in value.items() if _is_name(v)}
+        elif value is not None and not _is_name(value) and name not in ("network", "dataset"):
+            objects[name] = options.pop(name)
+    chosen = options_from(config, options | ({"spec": spec} if spec else {}))
+    return run_job(build_job(chosen, Objects(**objects)))
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def run_job(job: Job) -> Result:
+    options = job.options
+    # A property can skip a network, in a batch whose rows are all vacuous.
+    ddp = DistributedDataParallelKwargs(find_unused_parameters=True)
+    launched = int(os.environ.get("WORLD_SIZE", "1")) > 1 and not torch.accelerator.is_available()
+    accelerator = Accelerator(cpu=launched, kwargs_handlers=[ddp], log_with=_trackers(options))
+    is_main = accelerator.is_main_process
+    loop = Loop(job, accelerator, Path(options.out or "runs"))
+    config = tomli_w.dumps(options.as_table())
+    resumes = options.resume and bool(checkpoints_in(loop.folder))
+    if is_main:
+        _check_folder(options)
+    if resumes:
+        loop.resume()
+    else:
+        with in_mode(job.module, training=False), _status(options, "Evaluating"):
+            loop.state.before = job.assess([]).figures if is_main else {}
+        loop.folder = broadcast_object_list([_open_folder(options, config) if is_main else None])[0]
+    folder = loop.folder
+    if options.tracker:
+        accelerator.project_configuration.set_directories(str(folder))
+        accelerator.init_trackers("trackers")
+    try:
+        _run_with_progress(loop, shown=is_main and not options.quiet)
+    finally:
+        for tracker in accelerator.trackers:
+            tracker.finish()
+    state, after = loop.state, dict[str, float]()
+    if is_main:
+        with in_mode(job.module, training=False), _status(options, "Evaluating"):
+            job.save(folder)
+            after = _write_results(job, state, folder, config)
+    accelerator.wait_for_everyone()
+    return Result(job.module, folder, state.before, after, state.history)
+
+
+def _trackers(options: Options) -> list[Any]:
+    installed = [str(tracker) for tracker in get_available_trackers()]
+    for name in options.tracker:
+        if name not in LOGGER_TYPE_TO_CLASS:
+            known = ", ".join(LOGGER_TYPE_TO_CLASS)
+            raise InputError(f"unknown tracker `{name}`; the trackers are {known}")
+        if name not in installed:
+            raise InputError(f"the tracker `{name}` is not installed; run `pip install {name}`")
+    return options.tracker
+
+
+def _files_of_run(folder: Path) -> list[Path]:
+    found = [path for pattern in (*_OUTPUTS, *_MODELS) for path in folder.glob(pattern)]
+    return found + checkpoints_in(folder)
+
+
+def _check_folder(options: Options) -> None:
+    folder = Path(options.out or "")
+    if options.resume:
+        if options.out is None or options.overwrite:
+            raise InputError("`resume` needs the run's folder as `out`, and no `overwrite`")
+        if (folder / "metrics.json").exists():
+            raise InputError(f"the run in {folder} is finished, so there is nothing to resume")
+        if checkpoints_in(folder):
+            return
+    if options.out and not options.overwrite and (files := _files_of_run(folder)):
+        unfinished = checkpoints_in(folder) and not (folder / "metrics.json").exists()
+        ways = "continue it with --resume, or " * bool(unfinished) + "replace it with --overwrite"
+        raise InputError(f"{folder} already holds a run ({files[0].name}); {ways}")
+
+
+def _open_folder(options: Options, config: str) -> Path:
+    folder = Path(options.out) if options.out else new_folder(spec_name(options))
+    # A model stays until its successor replaces it: it may be the one that this run starts from.
+    for path in _files_of_run(folder):
+        if not path.name.startswith("model"):
+            path.unlink()
+    write_atomically(folder / "config.toml", config)
+    return folder
+
+
+def spec_name(options: Options) -> str:
+    return Path(options.spec.removeprefix("dllogic:")).stem
+
+
+def new_folder(name: str) -> Path:
+    for number in count(1):
+        try:
+            (folder := Path("runs") / f"{name}-{number}").mkdir(parents=True)
+            break
+        except FileExistsError:
+            continue
+    return folder
+
+
+def _status(options: Options, text: str) -> Any:
+    return Console(stderr=True, quiet=options.quiet).status(text)
+
+
+def _run_with_progress(loop: Loop, shown: bool) -> None:
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, disable=not shown, refresh_per_second=2) as progress:
+        bar = progress.add_task("Training", total=loop.steps, completed=loop.state.step)
+
+        def advance(state: State) -> None:
+            last = state.history[-1] if state.history else {}
+            rates = [rate for key, rate in last.items() if key.endswith("/satisfied")]
+            text = f"Epoch {max(state.step - 1, 0) // loop.steps_per_epoch + 1}"
+            text += f", {sum(rates) / len(rates):.0%} satisfied" if rates else ""
+            progress.update(bar, completed=state.step, description=text)
+
+        loop.run(advance)
+
+
+def _write_results(job: Job, state: State, folder: Path, config: str) -> dict[str, float]:
+    after = job.assess(state.history)
+    table = report.table_of({"before": state.before, "after": after.figures})
+    notes = [after.caption]
+    if any(key.endswith("/proved") for key in after.figures):
+        seconds = job.options.prove_seconds
+        notes.append(f"Proved: within {seconds:g} s a property; `dllogic verify` may prove more.")
+    for name in dict.fromkeys(state.collapses):
+        notes.append(f"Training on `{name}` collapsed, and was repeated with a longer search.")
+    caption = " ".join(filter(None, notes))
+    page = report.render_page(
+        [sections.curves(state.history), *after.sections],
+        title=f"Training on {spec_name(job.options)}",
+        table=table,
+        caption=caption,
+        source=job.source,
+        config=config,
+    )
+    write_atomically(folder / "report.html", page)
+    metrics = {"before": state.before, "after": after.figures, "steps": state.step}
+    metrics |= {"training seconds": state.seconds, "collapses": state.collapses}
+    # Written last, since it marks the run as finished.
+    write_atomically(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
+    if not job.options.quiet:
+        report.print_table(table, f"{caption}\nThe model and report.html are in {folder}".strip())
+    return after.figures

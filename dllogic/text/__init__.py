@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from dllogic.text.loading import load_model, new_model
     from dllogic.text.model import TextModel
     from dllogic.text.neighbourhood import Neighbourhood
-    from dllogic.text.resources import load_resource
+    from dllogic.text.resources import load_resource, load_resources
     from dllogic.text.smoothing import Certificate, Smoothed
+    from dllogic.text.summary import summarise
     from dllogic.text.typos import Noise, Typos
     from dllogic.text.words import Antonyms, Redrawn, Synonyms, WordTable
 
@@ -35,7 +36,9 @@ __all__ = [
     "build_job",
     "load_model",
     "load_resource",
+    "load_resources",
     "new_model",
+    "summarise",
 ]
 
 _MODULES = {
@@ -44,8 +47,9 @@ _MODULES = {
     "loading": ("load_model", "new_model"),
     "model": ("TextModel",),
     "neighbourhood": ("Neighbourhood",),
-    "resources": ("load_resource",),
+    "resources": ("load_resource", "load_resources"),
     "smoothing": ("Certificate", "Smoothed"),
+    "summary": ("summarise",),
     "typos": ("Noise", "Typos"),
     "words": ("Antonyms", "Redrawn", "Synonyms", "WordTable"),
 }

@@ -107,6 +107,8 @@ def targets(labels: Iterable[tuple[Any, str]], classes: Sequence[str]) -> list[A
     found = []
     for label, place in labels:
         name = class_name(label, place)
+        if isinstance(label, Named) and name.casefold() not in numbers:
+            name = str(int(label))
         if name.casefold() not in numbers:
             hint = did_you_mean(name, classes) or f"the classes are {', '.join(classes[:20])}"
             raise InputError(f"{place}: unknown class `{name[:40]}`; {hint}")

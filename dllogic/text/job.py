@@ -83,7 +83,7 @@ def build_job(options: Options) -> TextJob:
     spec = compile_spec(options.spec)
     _check_names(options, text, spec)
     terms = _terms(options, text, spec)
-    roles = roles_of(spec)
+    roles = roles_of(spec.resources)
     used = {name for term in terms for name in term.property.resources}
     resources = [resource for name, resource in spec.resources.items() if name in used]
     drawn = [r.name for r in resources if r.kind == "neighbourhood" or r.name in roles.twins]
@@ -112,7 +112,7 @@ def build_job(options: Options) -> TextJob:
         classes=corpus.classes,
         noisy=noisy,
         attacks=attacks,
-        neutral=parameters.get("neutral", _neutral(text, corpus)),
+        neutral=_neutral(options, corpus),
         smoothed=_smoothed(text, roles, model, neighbourhoods.values()),
     )
     return TextJob(
@@ -139,7 +139,8 @@ def _check_names(options: Options, text: TextOptions, spec: Spec) -> None:
             "`--text model:NAME`, in place of `network`, `dataset` and `test`"
         )
     by_property = (options.property, options.weight, options.start, text.logics, text.samplers)
-    by_resource = (options.parameter, text.neighbourhoods, text.networks)
+    # The antonym attack reads `neutral`, also where the spec does not.
+    by_resource = ({*options.parameter} - {"neutral"}, text.neighbourhoods, text.networks)
     for tables, known, kind in (
         (by_property, list(spec), "property"),
         (by_resource, list(spec.resources), "resource"),
@@ -172,7 +173,7 @@ def _attacks(
         if text.attacks:
             raise InputError("[text] `attacks` need classes; measure ratings under `noisy`")
         return {}
-    words = {"synonyms": "synonyms(rate=0.2)", "antonyms": "antonyms"}
+    words = {"synonyms": "synonyms(senses=1, rate=1)", "antonyms": "antonyms"}
     usual = words if {*drawn} & {*words, "redrawn"} else {"typos": "typos"}
     wanted = usual if text.attacks is None else text.attacks
     return {name: named_neighbourhood(attack, base) for name, attack in wanted.items()}
@@ -208,10 +209,11 @@ def _model(text: TextOptions, corpus: Corpus, base: Path, mlm: bool) -> TextMode
     return load_model(locate(text.model, base), classes, **shared)
 
 
-def _neutral(text: TextOptions, corpus: Corpus) -> int | None:
-    if text.neutral is None or not corpus.classes:
+def _neutral(options: Options, corpus: Corpus) -> int | None:
+    if "neutral" not in options.parameter or not corpus.classes:
         return None
-    return int(targets([(text.neutral, "[text] `neutral`")], corpus.classes)[0])
+    label = options.parameter["neutral"]
+    return int(targets([(label, "the parameter `neutral`")], corpus.classes)[0])
 
 
 def _smoothed(

@@ -37,7 +37,6 @@ class TextOptions:
 
     noisy: dict[str, Any] = field(default_factory=dict)
     attacks: dict[str, Any] | None = None
-    neutral: str | None = None
     monitor_rows: int = 200
     draws: int | None = None
 

@@ -82,8 +82,8 @@ def trade_off_section(
     figure = Figure(figsize=(5, 4), layout="constrained")
     axes = figure.subplots()
     points = [
-        (epoch, 100 * figures[fickle], 100 * figures[obstinate])
-        for epoch, figures in enumerate(history, 1)
+        (round(figures["epoch"]), 100 * figures[fickle], 100 * figures[obstinate])
+        for figures in history
         if fickle in figures and obstinate in figures
     ]
     axes.plot([x for _, x, _ in points], [y for _, _, y in points], marker="o")

@@ -1,4 +1,4 @@
-"""SAFER (Ye, Gong and Liu, 2020): a classifier that votes over redrawn texts, and its certificate."""
+"""SAFER (Ye, Gong and Liu, 2020): a vote over redrawn texts, and its certificate."""
 
 from __future__ import annotations
 

@@ -63,13 +63,11 @@ def related(word: str, verb: bool | None, relation: Relation, senses: int) -> tu
 
 @lru_cache(maxsize=1 << 17)
 def _related(word: str, verb: bool | None, relation: Relation, senses: int) -> tuple[str, ...]:
-    from lemminflect import getAllInflections
-
     reading = _reading(word, verb)
     if reading is None:
         return ()
     part, base = reading
-    tags = [tag for tag, forms in getAllInflections(base, part).items() if word in forms]
+    tags = [tag for tag, forms in _forms(base, part).items() if word in forms]
     # Where a form is both present and past, or both singular and plural, the plainer is likelier.
     tag = min(tags, key=lambda tag: (len(tag), tag), default=None)
     found: list[str] = []
@@ -85,8 +83,15 @@ def _related(word: str, verb: bool | None, relation: Relation, senses: int) -> t
             ]
         for name in names:
             if name != base and name.isalpha() and name.islower():
-                found += getAllInflections(name, part).get(tag, ())[:1]
+                found += _forms(name, part).get(tag, ())[:1]
     return tuple(w for w in dict.fromkeys(found) if w != word and w not in stop_words())
+
+
+def _forms(base: str, part: str) -> dict[str | None, tuple[str, ...]]:
+    """The inflections of a base form, by Penn Treebank tag."""
+    from lemminflect import getAllInflections
+
+    return dict(getAllInflections(base, part)) or ({"JJ": (base,)} if part == "ADJ" else {})
 
 
 def _reading(word: str, verb: bool | None) -> tuple[str, str] | None:
@@ -95,7 +100,8 @@ def _reading(word: str, verb: bool | None) -> tuple[str, str] | None:
 
     readings = [
         (part, base)
-        for part, bases in sorted(getAllLemmas(word).items())
+        # That dictionary misses adjectives that are also verbs, such as "complete".
+        for part, bases in sorted(({"ADJ": (word,)} | getAllLemmas(word)).items())
         for base in bases
         if part in _PARTS_OF_SPEECH and _senses(base, part)
     ]

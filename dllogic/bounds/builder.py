@@ -252,7 +252,7 @@ class Builder:
         images = tuple(x.shape[-axes:]), tuple(shape[-axes:])
 
         def build(w: Tensor, b: Tensor | None) -> Layer:
-            term = parent, Convolution(w.squeeze(0), *images, *options)
+            term = parent, Convolution(w, *images, *options)
             return Linear((term,), None if b is None else _flat(b))
 
         spread = None if bias is None else bias.view(-1, *[1] * (axes - 1)).expand(tuple(shape))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -11,8 +11,8 @@ from torch import Tensor
 
 from dllogic.bounds.layers import Layer, Linear, Values, total
 from dllogic.bounds.maps import Dense, Scale, dot
-from dllogic.bounds.tape import Slot, Tape
-from dllogic.geometry.pieces import Rows
+from dllogic.bounds.tape import Slot, Tape, map_tensors
+from dllogic.geometry.pieces import Rows, take_rows
 
 INPUT = 0
 
@@ -151,12 +151,5 @@ class Program:
         return values
 
     def take(self, rows: Rows) -> Program:
-        layers = {
-            name: layer.take(rows) if isinstance(layer, Linear) else layer
-            for name, layer in self.layers.items()
-        }
-        origins = {
-            name: {other: layer.take(rows) for other, layer in run.items()}
-            for name, run in self.origins.items()
-        }
-        return replace(self, layers=layers, origins=origins)
+        layers, origins = map_tensors(lambda x: take_rows(x, rows), (self.layers, self.origins))
+        return Program(self.graph, layers, origins)

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from dllogic.bounds.curves import Box, Curve
 from dllogic.bounds.maps import LinearMap
-from dllogic.geometry.pieces import Rows, take_rows
 
 Values = Mapping[int, Tensor]
 Boxes = Mapping[int, Box]
@@ -53,10 +52,6 @@ class Linear(NamedTuple):
         radii = {parent: boxes[parent].upper - centre for parent, centre in centres.items()}
         centre, radius = self.value(centres), self.reach(radii)
         return Box(centre - radius, centre + radius)
-
-    def take(self, rows: Rows) -> Linear:
-        terms = tuple((parent, map_.take(rows)) for parent, map_ in self.terms)
-        return Linear(terms, None if self.bias is None else take_rows(self.bias, rows))
 
 
 class Activation(NamedTuple):

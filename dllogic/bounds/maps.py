@@ -13,8 +13,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dllogic.geometry.pieces import Rows, take_rows
-
 
 class Scale(NamedTuple):
     """Elementwise multiplication."""
@@ -29,9 +27,6 @@ class Scale(NamedTuple):
 
     def absolute(self) -> Scale:
         return Scale(abs(self.factor))
-
-    def take(self, rows: Rows) -> Scale:
-        return Scale(take_rows(self.factor, rows)) if isinstance(self.factor, Tensor) else self
 
     @property
     def fan_in(self) -> int:
@@ -52,9 +47,6 @@ class Dense(NamedTuple):
     def absolute(self) -> Dense:
         return Dense(self.weight.abs())
 
-    def take(self, rows: Rows) -> Dense:
-        return Dense(take_rows(self.weight, rows))
-
     @property
     def fan_in(self) -> int:
         return self.weight.shape[-1]
@@ -73,7 +65,7 @@ _TRANSPOSE = (functional.conv_transpose1d, functional.conv_transpose2d, function
 class Convolution(NamedTuple):
     """A convolution from images of shape `source` to images of shape `target`, channels first."""
 
-    weight: Tensor
+    weight: Tensor  # [1, channels out, channels in, ...]
     source: tuple[int, ...]
     target: tuple[int, ...]
     stride: tuple[int, ...]
@@ -85,29 +77,33 @@ class Convolution(NamedTuple):
         images = x.reshape(-1, *self.source)
         convolve = _CONVOLVE[len(self.stride) - 1]
         y = convolve(
-            images, self.weight, None, self.stride, self.padding, self.dilation, self.groups
+            images, self.weight[0], None, self.stride, self.padding, self.dilation, self.groups
         )
         return y.reshape(*x.shape[:2], -1)
 
     def pull(self, y: Tensor) -> Tensor:
-        axes = self.source[1:], self.weight.shape[2:], self.stride, self.padding, self.dilation
+        axes = self.source[1:], self.weight.shape[3:], self.stride, self.padding, self.dilation
         unread = [(n + 2 * p - d * (k - 1) - 1) % s for n, k, s, p, d in zip(*axes, strict=True)]
         images = y.reshape(-1, *self.target)
         transpose = _TRANSPOSE[len(self.stride) - 1]
         x = transpose(
-            images, self.weight, None, self.stride, self.padding, unread, self.groups, self.dilation
+            images,
+            self.weight[0],
+            None,
+            self.stride,
+            self.padding,
+            unread,
+            self.groups,
+            self.dilation,
         )
         return x.reshape(*y.shape[:2], -1)
 
     def absolute(self) -> Convolution:
         return self._replace(weight=self.weight.abs())
 
-    def take(self, rows: Rows) -> Convolution:
-        return self
-
     @property
     def fan_in(self) -> int:
-        return math.prod(self.weight.shape[1:])
+        return math.prod(self.weight.shape[2:])
 
 
 class Select(NamedTuple):
@@ -127,9 +123,6 @@ class Select(NamedTuple):
     def absolute(self) -> Select:
         return self
 
-    def take(self, rows: Rows) -> Select:
-        return Select(take_rows(self.positions, rows), self.source)
-
     @property
     def fan_in(self) -> int:
         return 1
@@ -148,9 +141,6 @@ class Place(NamedTuple):
         return y[..., self.before : y.shape[-1] - self.after]
 
     def absolute(self) -> Place:
-        return self
-
-    def take(self, rows: Rows) -> Place:
         return self
 
     @property

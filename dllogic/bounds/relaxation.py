@@ -5,6 +5,7 @@ The backward pass is CROWN (Zhang et al. 2018) on a general graph (Xu et al. 202
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from dllogic.bounds.graph import INPUT, Program, ancestry
 from dllogic.bounds.layers import Boxes, Linear, Planes, total
 from dllogic.bounds.maps import dot
 from dllogic.bounds.support import constraints, maximum
+from dllogic.bounds.tape import map_tensors
 from dllogic.geometry.pieces import Piece
 
 # The most coefficients that one backward pass holds, summed over the layers.
@@ -59,6 +61,8 @@ class Relaxation:
         self.program = program
         self.constraints = constraints(piece)
         self.boxes = {INPUT: Box(piece.lower[:, None], piece.upper[:, None])}
+        if known and INPUT in known:
+            self.boxes[INPUT] = self.boxes[INPUT].meet(known[INPUT])
         self.allowances: dict[int, Tensor] = {}
         self._planes: dict[int, Planes] = {}
         for name, layer in program.layers.items():
@@ -160,6 +164,31 @@ class Relaxation:
         allowance = total(allowances) if allowances else None
         offset = total([coefficients.new_zeros(coefficients.shape[:2]), *offsets, allowance])
         return Form(coefficients, offset, allowance, weights)
+
+    def follow(
+        self, form: Form, points: Tensor, planes: Mapping[int, Planes] | None = None
+    ) -> dict[int, Tensor]:
+        """The layers' values at points, with each nonlinear one on the plane that `form` used."""
+        values = {INPUT: points}
+        for name, layer in self.program.layers.items():
+            if name in form.weights:
+                slopes, below, above = (planes or {}).get(name) or self.planes(name)
+                low = total([*(slope * values[parent] for parent, slope, _ in slopes), below])
+                high = total([*(slope * values[parent] for parent, _, slope in slopes), above])
+                values[name] = low.lerp(high, form.weights[name].sign().relu_())
+            elif isinstance(layer, Linear) and values.keys() >= set(layer.parents):
+                values[name] = layer.value(values)
+        return values
+
+    def transformed(self, function: Callable[[Tensor], Tensor]) -> Relaxation:
+        """A copy with `function` applied to every tensor, to take some rows or to change dtype."""
+        other = copy.copy(self)
+        layers = map_tensors(function, self.program.layers)
+        other.program = Program(self.program.graph, layers, self.program.origins)
+        other.constraints, other.boxes, other.allowances, other._planes = map_tensors(
+            function, (self.constraints, self.boxes, self.allowances, self._planes)
+        )
+        return other
 
     def maximum(self, form: Form) -> Tensor:
         return maximum(form.coefficients, self.boxes[INPUT], self.constraints) + form.offset

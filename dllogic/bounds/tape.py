@@ -35,8 +35,12 @@ def substitute(tree: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
         return {key: substitute(item, kind, replace) for key, item in tree.items()}
     if isinstance(tree, list | tuple):
         items = [substitute(item, kind, replace) for item in tree]
-        return items if isinstance(tree, list) else tuple(items)
+        return getattr(tree, "_make", list if isinstance(tree, list) else tuple)(items)
     return tree
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], tree: Any) -> Any:
+    return substitute(tree, Tensor, function)
 
 
 def instances(tree: Any, kind: type) -> Iterator[Any]:

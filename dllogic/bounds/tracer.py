@@ -165,7 +165,8 @@ def _check(
 ) -> None:
     """Compares the graph with the function on a few different rows at once."""
     rows = torch.arange(3, device=point.device)
-    points, *data = (x[rows % len(x)] if len(x) > 1 or x is point else x for x in (point, *data))
+    count = len(point)
+    points, *data = (x[rows % count] if len(x) == count else x for x in (point, *data))
     jitter = torch.rand(points.shape, generator=torch.Generator().manual_seed(0)).to(points)
     points = points + jitter * (points.abs() + 0.1) * rows[:, None] / 4
     expected = function(points.clone(), *(tensor.clone() for tensor in data))

@@ -171,7 +171,7 @@ def write_through_a_view(x):
         (lambda x: x + torch.rand_like(torch.ones(3)), "random"),
         (nn.BatchNorm1d(3), "training mode"),
         (nn.Dropout(), "training mode"),
-        (lambda x: x.long().float(), "int64"),
+        (lambda x: x.to(torch.long).float(), "int64"),
         (lambda x: x.gather(1, x.max(1, keepdim=True).indices), "index of a maximum"),
         (lambda x: x[x > -1][None], "depend on the point"),
         (write_through_a_view, "written in place"),

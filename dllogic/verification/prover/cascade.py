@@ -1,0 +1,138 @@
+"""The methods from cheap to dear, each on all the rows that the last one left open."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from dllogic.bounds import Graph, Unsupported, trace
+from dllogic.bounds.duals import Dual
+from dllogic.bounds.graph import INPUT
+from dllogic.bounds.layers import Linear
+from dllogic.bounds.relaxation import Relaxation, Solver, crown
+from dllogic.geometry.pieces import Piece, take_rows
+from dllogic.verification.prover import branching
+from dllogic.verification.prover.ledger import Ledger
+from dllogic.verification.prover.query import Clauses, Outcome, Query, Replay, as_clauses
+from dllogic.verification.prover.search import Problem, Search
+
+_GROUP_ELEMENTS = 2**22  # rows are taken in groups of about this many values
+_FEW_INPUTS = 12
+_FIRST_TRY_SECONDS = 1.0
+_TIGHTENING_STEPS, _TIGHTENING_SHARE = 20, 0.25
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def prove(
+    query: Query, *, replay: Replay, timeout: float = math.inf, deadline: float | None = None
+) -> Iterator[Outcome]:
+    """One outcome for each row, as soon as it is known.
+
+    Only `replay` can establish "violated". `timeout` is in seconds for each row, and `deadline` is
+    a value of `time.monotonic()` for all of them.
+    """
+    clauses, piece = as_clauses(query), query.piece
+    rows = torch.arange(len(piece.lower), device=piece.lower.device)
+    if not len(rows):
+        return
+    unproved = rows.new_ones(len(rows), len(clauses.columns), dtype=torch.bool)
+    ledger = Ledger(unproved, replay, timeout, deadline)
+    ledger.conclude(rows, "intervals")
+    try:
+        graph = trace(clauses.function, (piece.lower + piece.upper) / 2, clauses.data)
+    except Unsupported as error:
+        ledger.give_up(rows, str(error))
+    else:
+        cascade = _Cascade(graph, clauses, piece, ledger)
+        size = max(1, _GROUP_ELEMENTS // (graph.width * graph.nodes[graph.output].size or 1))
+        for stage in (cascade.intervals, cascade.crown, cascade.first_search, cascade.last_search):
+            for group in rows[ledger.pending].split(size):
+                if len(group := ledger.in_time(group)):
+                    yield from stage(group)
+                yield from ledger.drain()
+    yield from ledger.drain()
+
+
+class _Cascade:
+    def __init__(self, graph: Graph, clauses: Clauses, piece: Piece, ledger: Ledger) -> None:
+        self.graph, self.clauses, self.piece, self.ledger = graph, clauses, piece, ledger
+
+    def _relax(self, rows: Tensor, solver: Solver | None) -> tuple[Problem, Relaxation]:
+        piece = self.piece.take(rows)
+        data = [take_rows(tensor, rows) for tensor in self.clauses.data]
+        program = self.graph.bind(data, piece.lower, for_reuse=True)
+        timed = solver and self.ledger.timed(solver)
+        relaxation = Relaxation(program, piece, timed, rounded=True)
+        return Problem(rows, program, piece, self.clauses.columns), relaxation
+
+    def _close(self, rows: Tensor, upper: Tensor, method: str) -> None:
+        holds = torch.where(self.clauses.strict, upper < 0, upper <= 0) & upper.isfinite()
+        self.ledger.open_clauses[rows] &= ~holds[:, self.clauses.columns].any(-1)
+        self.ledger.conclude(rows, method)
+
+    def intervals(self, rows: Tensor) -> Iterator[Outcome]:
+        with self.ledger.charging(rows):
+            problem, relaxation = self._relax(rows, None)
+            lower, upper = relaxation.boxes[INPUT]
+            values = problem.program.values((lower + upper) / 2).values()
+            finite = torch.stack([value.isfinite().all(-1)[:, 0] for value in values]).all(0)
+            self.ledger.give_up(rows[~finite], "a value is not finite (NaN or infinity)")
+            self._close(rows, relaxation.upper(None), "intervals")
+        yield from self.ledger.drain()
+
+    def crown(self, rows: Tensor) -> Iterator[Outcome]:
+        with self.ledger.charging(rows):
+            _, relaxation = self._relax(rows, crown)
+            self._close(rows, relaxation.upper(self.ledger.timed(crown)), "CROWN")
+        yield from self.ledger.drain()
+
+    def first_search(self, rows: Tensor) -> Iterator[Outcome]:
+        """A short search from CROWN's boxes, which spares the easy rows the cost of better ones."""
+        with self.ledger.charging(rows):
+            problem, root = self._relax(rows, crown)
+        across_inputs = _prefers_inputs(root)
+        search = Search(problem, root, self.ledger, across_inputs=across_inputs)
+        final = across_inputs or not _has_loose_boxes(root)
+        yield from search.run(math.inf if final else _FIRST_TRY_SECONDS)
+
+    def last_search(self, rows: Tensor) -> Iterator[Outcome]:
+        for row in rows.split(1):
+            if len(self.ledger.in_time(row)):
+                with self.ledger.charging(row):
+                    problem, root = self._relax(row, crown)
+                with self.ledger.charging(row, _TIGHTENING_SHARE):
+                    solver = self.ledger.timed(self._optimised)
+                    root = Relaxation(
+                        problem.program, problem.piece, solver, root.boxes, rounded=True
+                    )
+                yield from Search(problem, root, self.ledger, across_inputs=False).run(math.inf)
+
+    def _optimised(self, relaxation: Relaxation, name: int, seed: Tensor) -> Tensor:
+        dual = Dual(relaxation, name, seed)
+        choices, _ = dual.improve(dual.start(), _TIGHTENING_STEPS, self.ledger.expired)
+        return dual.certify(choices)[0]
+
+
+def _prefers_inputs(root: Relaxation) -> bool:
+    """Splitting neurons ends in exact programs, so it wins unless they far outnumber inputs."""
+    lower, upper = root.boxes[INPUT]
+    inputs = int((upper > lower).any(0).sum())
+    if inputs > _FEW_INPUTS:
+        return False
+    if not branching.is_piecewise_linear(root.program):
+        return inputs > 0
+    boxes = [root.boxes[name] for name in branching.operands(root.program)]
+    return sum(int(((low < 0) & (up > 0)).sum(-1).max()) for low, up in boxes) > 2 * inputs + 4
+
+
+def _has_loose_boxes(root: Relaxation) -> bool:
+    layers = root.program.layers
+    return any(
+        not isinstance(layers[name], Linear) or layers[name].parents != (INPUT,) or root.constraints
+        for name in branching.operands(root.program)
+        if name != INPUT
+    )

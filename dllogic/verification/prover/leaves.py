@@ -1,0 +1,118 @@
+"""Subproblems on which the function is linear, settled by a linear program.
+
+HiGHS only proposes multipliers and a point. The first are certified and the second is replayed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dllogic.bounds.curves import Box
+from dllogic.bounds.duals import Dual
+from dllogic.bounds.graph import INPUT
+from dllogic.bounds.maps import dot
+from dllogic.bounds.rounding import LEAST_UNIT
+from dllogic.bounds.support import Constraint, box_maximum
+
+# Functions of the point, one in each row: the coefficients, then the offset.
+Forms = Tensor
+
+
+def region_forms(constraints: list[Constraint], size: int) -> list[tuple[Tensor, Tensor]]:
+    """Coefficients and offsets of linear functions that are at least 0 all over the region."""
+    forms = []
+    for constraint in constraints:
+        if constraint.ball is None:
+            matrix, offset = constraint.map.dense(size), constraint.map.offset
+            signs = (-1,) if constraint.one_sided else (-1, 1)
+            forms += [(sign * matrix, sign * offset + LEAST_UNIT * offset.abs()) for sign in signs]
+    return forms
+
+
+def _joined(coefficients: Tensor, offset: Tensor) -> Forms:
+    return torch.cat([coefficients[0], offset[0, :, None]], 1)
+
+
+def settle(dual: Dual, stop: Callable[[], bool]) -> tuple[bool, Tensor]:
+    """Whether one linear subproblem is proved, and its worst point [D]."""
+    relaxation = dual.relaxation
+    box, size = relaxation.boxes[INPUT], relaxation.program.size(INPUT)
+    goals = _joined(*relaxation.substitute({dual.name: dual.seed})[:2])
+    premises = [_joined(*form) for form in region_forms(relaxation.constraints, size)]
+    for name, sides in dual.sides.items():
+        if len(split := sides[0, 0].nonzero()[:, 0]):
+            seed = (torch.nn.functional.one_hot(split, sides.shape[-1]) * sides).to(goals)
+            form = relaxation.substitute({name: seed})
+            level = relaxation.boxes[name].lower.where(sides > 0, relaxation.boxes[name].upper)
+            premises.append(_joined(form.coefficients, form.offset - dot(seed, level)))
+    point = box.lower.lerp(box.upper, 0.5)
+    while not stop():
+        forms = torch.cat([goals, *premises])
+        # If the premises clash there is no optimum, and the proof is that one of them fails.
+        solution = _maximin(forms, len(goals), box) or _maximin(forms, len(forms), box)
+        if solution is None:
+            break
+        point, weights = solution
+        mixed = (weights @ forms)[None, None]
+        sizes = (weights @ forms.abs())[None, None]
+        allowance = LEAST_UNIT * (dot(sizes[..., :-1], box.magnitude) + sizes[..., -1])
+        if box_maximum(mixed[..., :-1], box) + mixed[..., -1] + allowance < 0:
+            return True, point[0, 0]
+        tangents = [
+            _tangent(ball, point) for ball in relaxation.constraints if _outside(ball, point)
+        ]
+        if not tangents:
+            break
+        premises += tangents
+    return False, point[0, 0]
+
+
+def _outside(constraint: Constraint, point: Tensor) -> bool:
+    ball = constraint.ball
+    return ball is not None and bool(constraint.excess(point) > 1e-6 * ball.radius + 1e-9)
+
+
+def _tangent(constraint: Constraint, point: Tensor) -> Forms:
+    """A plane that parts a ball from a point outside it."""
+    assert constraint.ball is not None
+    residual = constraint.residual(point)
+    normal = residual.sign() if constraint.ball.order == 1 else residual / residual.norm()
+    return _joined(constraint.pull(-normal, point.shape[-1]), constraint.price(normal))
+
+
+def _maximin(forms: Forms, goals: int, box: Box) -> tuple[Tensor, Tensor] | None:
+    """Maximises the least of the first forms where the others are at least 0.
+
+    Returns the point and each form's multiplier, or None if the solver finds no optimum.
+    """
+    import highspy
+
+    if not forms.isfinite().all():
+        return None
+    matrix = forms.cpu().numpy().copy()
+    offsets = matrix[:, -1].copy()
+    matrix[:, -1] = np.where(np.arange(len(matrix)) < goals, -1, 0)
+    lower, upper = (end.flatten().cpu().numpy() for end in box)
+    rows, columns = matrix.nonzero()
+    solver = highspy.Highs()
+    solver.silent()
+    solver.setOptionValue("presolve", "off")
+    for tolerance in ("primal", "dual"):
+        solver.setOptionValue(f"{tolerance}_feasibility_tolerance", 1e-9)
+    solver.addVars(len(lower) + 1, np.append(lower, -np.inf), np.append(upper, np.inf))
+    solver.changeColCost(len(lower), -1)
+    starts = np.searchsorted(rows, np.arange(len(matrix)))
+    infinite = np.full(len(matrix), np.inf)
+    solver.addRows(
+        len(matrix), -offsets, infinite, len(rows), starts, columns, matrix[rows, columns]
+    )
+    solver.run()
+    if solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+        return None
+    solution = solver.getSolution()
+    point = forms.new_tensor(solution.col_value[:-1]).clamp(*box)
+    return point, forms.new_tensor(solution.row_dual).relu()

@@ -24,12 +24,15 @@ NEIGHBOURHOODS = {
     "DeepWordBug": {"edits": 15, "kinds": ("swap", "delete", "insert", "replace")},
     "Pruthi": {"edits": 1, "inner": True, "shortest": 4},
 }
+# The default query budget, and a tight one chosen on the development split.
+QUERIES = {"DeepWordBug": (2000, 48), "Pruthi": (2000, 200)}
 
 
-def ours(folder, recipe, texts, labels):
+def ours(folder, recipe, texts, labels, queries):
     from dllogic.text import Typos, attack, load_model
 
-    model, typos = load_model(folder), Typos(skip_stop_words=True, **NEIGHBOURHOODS[recipe])
+    model = load_model(folder)
+    typos = Typos(skip_stop_words=True, queries=queries, **NEIGHBOURHOODS[recipe])
     attack(model, texts[:2], labels[:2], typos)
     started = time.perf_counter()
     found = attack(model, texts, labels, typos)
@@ -85,7 +88,7 @@ def ask_peer(*task):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
-    parser.add_argument("--rows", type=int, default=200)
+    parser.add_argument("--rows", type=int, default=500)
     parser.add_argument("--split", choices=["dev", "test"], default="test", help="tune on dev")
     args = parser.parse_args()
     if "DLLOGIC_TEXTATTACK" not in os.environ:
@@ -94,14 +97,15 @@ def main():
         rows = list(csv.DictReader(file))[: args.rows]
     texts, labels = [row["text"] for row in rows], [int(row["label"]) for row in rows]
 
-    print("| Recipe | Tool | Sentences a second | Success |\n|---|---|---|---|")
+    print("| Recipe | Tool | Sentences a second | Ratio (target 2.5) | Success |")
+    print("|---|---|---|---|---|")
     for recipe in NEIGHBOURHOODS:
         task = args.model, recipe, texts, labels
-        results = {"TextAttack": ask_peer(*task), "dllogic": ours(*task)}
+        results = {"TextAttack": ask_peer(*task)}
+        results |= {f"dllogic, {n} queries": ours(*task, n) for n in QUERIES[recipe]}
         for tool, (seconds, fell, attacked) in results.items():
-            print(f"| {recipe} | {tool} | {len(rows) / seconds:.1f} | {fell} of {attacked} |")
-        ratio = results["TextAttack"][0] / results["dllogic"][0]
-        print(f"| {recipe} | ratio (target 2.5) | {ratio:.1f} | |", flush=True)
+            speed = f"{len(rows) / seconds:.1f} | {results['TextAttack'][0] / seconds:.1f}"
+            print(f"| {recipe} | {tool} | {speed} | {fell} of {attacked} |", flush=True)
 
 
 if __name__ == "__main__":

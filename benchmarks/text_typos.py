@@ -7,7 +7,7 @@ from text_runs import arguments, mean, print_table, public_text, run
 
 METHODS = {
     "sst2": {
-        "plain": ("noise", {"property": ["accurate"]}),
+        "plain": ("noise", {"property": ["accurate"], "epochs": 3, "learning_rate": 3e-4}),
         "augmentation": ("noise", {}),
         "contrastive": ("contrastive", {}),
     },

@@ -17,7 +17,7 @@ from dllogic.verification import falsify
 
 Network = Callable[[Sequence[Item]], Tensor]
 
-_ROWS_AT_ONCE = 128
+_ROWS_AT_ONCE = 256
 _TEXTS_AT_ONCE = 2048
 
 

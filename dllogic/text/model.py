@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -20,10 +20,12 @@ from dllogic.samplers.text.gradient import Embedded
 
 Pooling = Literal["mean", "first"]
 
-# Tokens per pass. On a CPU, passes that fit the cache are the fastest; but each pass of training
-# also pays for a gradient of the whole embedding table.
-_TOKENS_AT_ONCE, _TOKENS_AT_ONCE_ON_CPU = 16384, 1536
+# The most tokens in a pass, and the padding that costs as much as one more pass would. That is
+# more with gradients, where each pass fills a gradient of the whole embedding table.
+_ON_CPU = {False: (1536, 128), True: (8192, 384)}
+_ON_GPU = (16384, 8192)
 _MASKED_SHARE = 0.15
+_READ_THE_FIRST_TOKEN = ("bert", "roberta", "xlm-roberta")
 
 
 class TextModel(nn.Module):
@@ -80,10 +82,11 @@ class TextModel(nn.Module):
         return _View(self, self._masked_word_loss)
 
     def forward(self, items: Sequence[Item]) -> Tensor:
-        return self._outputs(items)[:, self.width :]
+        # Where passes are shared, the vectors may yet be asked for.
+        return self._outputs(items, pooled=self._shared is not None)[:, -len(self.classes) :]
 
     def embed(self, items: Sequence[Item]) -> Tensor:
-        return self._outputs(items)[:, : self.width]
+        return self._outputs(items, pooled=True)[:, : self.width]
 
     @contextmanager
     def sharing(self) -> Iterator[None]:
@@ -118,8 +121,8 @@ class TextModel(nn.Module):
             for file in Path(aside).iterdir():
                 file.replace(Path(folder, file.name))
 
-    def _outputs(self, items: Sequence[Item]) -> Tensor:
-        """Each text's vector, followed by its scores."""
+    def _outputs(self, items: Sequence[Item], pooled: bool) -> Tensor:
+        """Each text's vector (`pooled`, or else its first token's), followed by its scores."""
         if isinstance(items, str):
             raise InputError("a text network takes a list of texts, not one text")
         items = [item if isinstance(item, str) else tuple(item) for item in items]
@@ -129,7 +132,7 @@ class TextModel(nn.Module):
             passes = self._shared.setdefault((self.training, torch.is_grad_enabled()), passes)
         new = [item for item in dict.fromkeys(items) if item not in passes.rows]
         for some, encodings in self._batches(new):
-            passes.add(some, self._encode(some, encodings))
+            passes.add(some, self._encode(some, encodings, pooled and self.pooling == "mean"))
         if not items:
             return next(self.parameters()).new_zeros(0, self.width + len(self.classes))
         return passes.select(items)
@@ -143,14 +146,9 @@ class TextModel(nn.Module):
         offsets = self._trace is not None
         encode = self._encoder.encode_batch if offsets else self._encoder.encode_batch_fast
         encodings = encode(items)
-        small = self.network.device.type == "cpu" and not torch.is_grad_enabled()
-        tokens = _TOKENS_AT_ONCE_ON_CPU if small else _TOKENS_AT_ONCE
-        order = sorted(range(len(items)), key=lambda index: -len(encodings[index]))
-        start = 0
-        while start < len(order):
-            some = order[start : start + max(1, tokens // max(1, len(encodings[order[start]])))]
+        limits = _ON_CPU[torch.is_grad_enabled()] if self.network.device.type == "cpu" else _ON_GPU
+        for some in _by_length(list(map(len, encodings)), *limits):
             yield [items[index] for index in some], [encodings[index] for index in some]
-            start += len(some)
 
     def _inputs(self, encodings: Sequence[Encoding]) -> dict[str, Tensor]:
         padded = np.zeros((3, len(encodings), max(1, len(encodings[0]))), dtype=np.int64)
@@ -164,17 +162,26 @@ class TextModel(nn.Module):
         segments = getattr(self.network.config, "type_vocab_size", 0) > 1
         return inputs | {"token_type_ids": types} if segments else inputs
 
-    def _encode(self, items: list[Item], encodings: list[Encoding]) -> Tensor:
+    def _encode(self, items: list[Item], encodings: list[Encoding], mean: bool) -> Tensor:
         inputs = self._inputs(encodings)
-        with self._recording(items, encodings):
+        with self._recording(items, encodings), nullcontext() if mean else self._first_token():
             output = self.network(**inputs, output_hidden_states=True)
         hidden = output.hidden_states[-1]
-        if self.pooling == "first":
+        if not mean:
             pooled = hidden[:, 0]
         else:
             mask = inputs["attention_mask"].unsqueeze(-1).to(hidden.dtype)
             pooled = (hidden * mask).sum(1) / mask.sum(1).clamp(min=1)
         return torch.cat([pooled, output.logits], -1)
+
+    def _first_token(self) -> AbstractContextManager[object]:
+        """Let the last layer drop the other tokens once they have been attended to."""
+        if self.network.config.model_type not in _READ_THE_FIRST_TOKEN:
+            return nullcontext()
+        after_attention: nn.Module = self.network.base_model.encoder.layer[-1].attention.output
+        return after_attention.register_forward_pre_hook(
+            lambda _, inputs: tuple(states[:, :1] for states in inputs)
+        )
 
     @contextmanager
     def _recording(self, items: list[Item], encodings: list[Encoding]) -> Iterator[None]:
@@ -213,6 +220,19 @@ class TextModel(nn.Module):
             totals = losses.new_zeros(len(some)).index_add(0, hidden.nonzero()[:, 0], losses)
             passes.add(some, totals / hidden.sum(1).clamp(min=1))
         return passes.select(items)
+
+
+def _by_length(lengths: Sequence[int], tokens: int, padding: int) -> Iterator[list[int]]:
+    """The indices in groups, longest first, within a limit on tokens and one on padding."""
+    group: list[int] = []
+    real = 0
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        real += lengths[index]
+        if group and (len(group) + 1) * lengths[group[0]] > min(tokens, real + padding):
+            yield group
+            group, real = [], lengths[index]
+        group.append(index)
+    yield group
 
 
 class _Passes:

@@ -58,11 +58,21 @@ def test_rows_share_their_calls_and_no_text_is_scored_twice(synonyms, reviews):
     assert len(objective.calls) < 12
 
 
+@given(st.integers(1, 9), st.integers(1, 60))
+def test_every_query_is_a_neighbour(word_lists, edits, queries):
+    table, objective = WordTable(word_lists[0], edits=edits), counting("superb", 99)
+    Greedy(queries).neighbours(search(table, ["good " * 8], objective))
+    assert 0 < len(objective.asked) <= queries
+    assert all(1 <= 8 - text.count("good") <= edits for _, text in objective.asked)
+
+
 def test_edits_add_up_within_the_budget(word_lists):
     text = "good " * 30
     for edits, reached in ((5, 5), (4, 4), (9, 5)):
         table = WordTable(word_lists[0], edits=edits)
-        ((found,),) = Greedy().neighbours(search(table, [text], counting("superb", 5))).items
+        ((found,),) = (
+            Greedy(shakes=0).neighbours(search(table, [text], counting("superb", 5))).items
+        )
         assert found.count("superb") == reached
         assert 30 - found.count("good") <= edits
 

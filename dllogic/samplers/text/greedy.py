@@ -15,11 +15,15 @@ from dllogic.samplers.text.edits import Editable, Site, at_most, edited, every_n
 from dllogic.samplers.text.lockstep import Case, Plan, run
 
 _LISTED_AT_ONCE = 128
+_MANY_EDITS = 4
 
 
 @dataclass
 class Greedy:
     """The worst neighbour found in at most `queries` texts per row, stopping at a witness.
+
+    Where a row may take many edits, `shakes` queries first spend them all at random, which is the
+    cheapest way to a witness. Then sites are edited one by one, most damaging first.
 
     The first pass tries `candidates` replacements at each site. Each further pass tries three
     times as many, at the more promising half of the sites. A neighbourhood of at most `exhaust`
@@ -32,6 +36,7 @@ class Greedy:
     queries: int = 2000
     candidates: int = 4
     passes: int = 4
+    shakes: int = 32
     exhaust: int | None = None  # by default, a quarter of `queries`
     quota: float | None = None
     seed: int = 0
@@ -76,12 +81,16 @@ class Greedy:
         if not isinstance(neighbourhood, Editable):
             yield from _score_all(case, neighbourhood(case.item))
             return
+        exhaust = self.queries // 4 if self.exhaust is None else self.exhaust
+        if exhaust > case.queries and at_most(neighbourhood, case.item, exhaust):
+            case.queries = exhaust
         if neighbourhood.reflexive:
             yield [case.item]
-        yield from self._climb(neighbourhood, case, order, Random(f"{salt}{case.item!a}"))
-        exhaust = self.queries // 4 if self.exhaust is None else self.exhaust
+        random = Random(f"{salt}{case.item!a}")
+        if order is None:
+            yield from _shake(neighbourhood, case, self.shakes, random)
+        yield from self._climb(neighbourhood, case, order, random)
         if at_most(neighbourhood, case.item, exhaust):
-            case.queries = max(case.queries, exhaust)
             yield from _score_all(case, every_neighbour(neighbourhood, case.item))
 
     def _climb(
@@ -116,6 +125,23 @@ class Greedy:
                     gains[site] = reached[site] - best + (gains[site] if site in kept else 0)
                     edits, best = kept | {site: word}, reached[site]
             order = sorted(order, key=reached.__getitem__, reverse=True)[: ceil(len(order) / 2)]
+
+
+def _shake(neighbourhood: Editable, case: Case, steps: int, random: Random) -> Plan:
+    """From a full set of random edits, redraw or undo half of them, and keep what helps."""
+    sites = neighbourhood.sites(case.item)
+    budget = neighbourhood.budget(case.item, sites)
+    edits: dict[Site, str] = {}
+    best = -inf
+    for _ in range(steps if budget >= _MANY_EDITS else 0):
+        trial = dict(edits)
+        for site in random.sample(sites, budget // 2 if edits else budget):
+            if trial.pop(site, None) is None or random.random() < 0.8 or not trial:
+                trial[site] = neighbourhood.pick(site, random)
+        trial = dict(list(trial.items())[-budget:])
+        yield [text := edited(case.item, trial)]
+        if case.seen[text].margin > best:
+            edits, best = trial, case.seen[text].margin
 
 
 def _some(neighbourhood: Editable, site: Site, count: int, random: Random) -> Sequence[str]:

@@ -15,7 +15,7 @@ from dllogic.errors import InputError, did_you_mean
 
 SAMPLE = "mnist-sample"
 
-_FILES = (
+FILES = (
     "train-images-idx3-ubyte",
     "train-labels-idx1-ubyte",
     "t10k-images-idx3-ubyte",
@@ -99,9 +99,9 @@ def _find(folder: Path) -> list[Path]:
         for path in sorted(folder.iterdir(), reverse=True)
         if path.is_file()
     }
-    if missing := [name for name in _FILES if name not in found]:
+    if missing := [name for name in FILES if name not in found]:
         raise InputError(f"{folder} lacks {', '.join(missing)} (gzipped or not)")
-    return [found[name] for name in _FILES]
+    return [found[name] for name in FILES]
 
 
 def _download(name: str) -> list[Path]:
@@ -117,7 +117,7 @@ def _download(name: str) -> list[Path]:
     try:
         return [
             Path(pooch.retrieve(f"{url}{file}.gz", sha256, file, cache, downloader=unzipping))
-            for file, sha256 in zip(_FILES, hashes, strict=True)
+            for file, sha256 in zip(FILES, hashes, strict=True)
         ]
     except (OSError, ValueError, EOFError) as error:
         raise InputError(

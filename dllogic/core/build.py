@@ -9,6 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 from dllogic.core.graph import (
@@ -49,6 +50,7 @@ _EMPTY_REDUCTION = {
     Op.GREATEST: -math.inf,
     Op.LOGSUMEXP: -math.inf,
 }
+_private_levels = count(-2, -1)
 #: Python's operator for each relation, which tensors overload too.
 HOLDS: dict[Relation, Callable[[Any, Any], Any]] = {
     Relation.less: operator.lt,
@@ -102,6 +104,12 @@ def fresh_axes(shape: Shape, *nodes: Node) -> tuple[Axis, ...]:
     return tuple(Axis(first + offset, size) for offset, size in enumerate(shape))
 
 
+def private_axes(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    """Axes of the same sizes and order that occur in no graph yet: their levels are negative."""
+    levels = sorted(next(_private_levels) for _ in axes)
+    return tuple(Axis(level, axis.size) for level, axis in zip(levels, axes, strict=True))
+
+
 def located(node: Node, span: Span | None) -> Node:
     """Note where a node was first written. Constants are shared between specs, so have no place."""
     if node.span is None and node.op not in (Op.CONST, Op.AXIS):
@@ -124,6 +132,8 @@ def arithmetic(op: Op, *args: Node) -> Node:
         return args[0]
     if op in _LEFT_UNIT and literal(args[0]) == _LEFT_UNIT[op]:
         return args[1]
+    if (op, literal(args[0])) in ((Op.SUB, 0), (Op.MUL, -1)):
+        return arithmetic(Op.NEG, args[1])
     if op is Op.NEG and args[0].op is Op.NEG:
         return args[0].args[0]
     return Node(op, args, None, sort, shape)
@@ -140,17 +150,12 @@ def where(condition: Node, then: Node, otherwise: Node) -> Node:
         small, large = condition.args[:: 1 if "<" in condition.data.value else -1]
         if {then, otherwise} == {small, large}:
             return arithmetic(Op.MAX if then is large else Op.MIN, small, large)
-        if then.sort is Sort.REAL and _opposite(then, otherwise):
-            excess = arithmetic(Op.SUB, large, small)
-            if then is excess or (then.op is Op.NEG and (literal(large), small) == (0, otherwise)):
+        if small.sort is Sort.REAL and then is arithmetic(Op.SUB, large, small):
+            opposites = arithmetic(Op.SUB, small, large), arithmetic(Op.NEG, then)
+            if otherwise in opposites:
                 return arithmetic(Op.ABS, then)
     shape = max(then.shape, otherwise.shape, key=len)
     return Node(Op.WHERE, (condition, then, otherwise), None, then.sort, shape)
-
-
-def _opposite(a: Node, b: Node) -> bool:
-    swapped = a.op is b.op is Op.SUB and a.args == b.args[::-1]
-    return swapped or a is arithmetic(Op.NEG, b)
 
 
 def at(tensor: Node, *indices: Node) -> Node:
@@ -178,13 +183,24 @@ def foreach(axis: Axis, body: Node) -> Node:
     return Node(Op.FOREACH, (body,), (axis,), body.sort, (axis.size, *body.shape))
 
 
+def tabulate(axes: Sequence[Axis], body: Node) -> Node:
+    """`foreach` over several axes, outermost first."""
+    for axis in reversed(axes):
+        body = foreach(axis, body)
+    return body
+
+
 def stack(items: Sequence[Node]) -> Node:
     """A literal tensor of at least one item. The items have one shape, and are not Boolean."""
     sort, shape = items[0].sort, (len(items), *items[0].shape)
     if all(item.op is Op.CONST for item in items):
         return constant((element for item in items for element in item.data), sort, shape)
     whole = items[0].args[0] if items[0].op is Op.AT else None
-    if whole and whole.shape == shape and all(x is at(whole, index(k)) for k, x in enumerate(items)):
+    if (
+        whole
+        and whole.shape == shape
+        and all(x is at(whole, index(k)) for k, x in enumerate(items))
+    ):
         return whole
     return Node(Op.STACK, tuple(items), None, sort, shape)
 

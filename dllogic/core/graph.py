@@ -6,6 +6,7 @@ Make nodes with `dllogic.core.build`, which also simplifies them.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -84,6 +85,7 @@ class Op(Enum):
     FORALL = auto()  # body, and for a text its source; Domain
     EXISTS = auto()
     ISOLATED = auto()  # text; neighbourhood: whether the text has no neighbour
+    EMPTY = auto()  # quantifier; whether its variables have no value to take
 
 
 REDUCTIONS = frozenset({Op.SUM, Op.PRODUCT, Op.LEAST, Op.GREATEST, Op.LOGSUMEXP, Op.ALL, Op.ANY})
@@ -151,6 +153,9 @@ class Node:
     def axes(self) -> tuple[Axis, ...]:
         """The free axes, in the order in which they lead the node's value."""
         return tuple(sorted(binder for binder in self.free if isinstance(binder, Axis)))
+
+    def mentions(self, binders: Iterable[Binder]) -> bool:
+        return not self.free.isdisjoint(binders)
 
     def __repr__(self) -> str:
         return f"<{self.op.name} {self.sort.value}{list(self.shape)}>"

@@ -94,3 +94,13 @@ def substitute(root: Node, values: Mapping[Binder, Node]) -> Node:
         return build.rebuilt(node, args, data)
 
     return memoised(rule)((root, tuple(values.items())))
+
+
+def rename(root: Node, old: Iterable[Axis], new: Iterable[Axis]) -> Node:
+    return substitute(root, dict(zip(old, map(build.bound, new), strict=True)))
+
+
+def opened(reduction: Node) -> tuple[tuple[Axis, ...], Node]:
+    """The axes and body of a reduction, renamed so that they can move out past other binders."""
+    axes = build.private_axes(reduction.data)
+    return axes, rename(reduction.args[0], reduction.data, axes)

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 
 Rows = Tensor | slice
+#: An equality of a guard holds if it is met to this share of the size of its terms, or of 1.
+EQUALITY_TOLERANCE = 1e-6
 
 
 def take_rows(tensor: Tensor, rows: Rows) -> Tensor:
@@ -39,6 +41,14 @@ class Affine(NamedTuple):
         terms = (values[..., None] * self.weight).flatten(1)
         index = self.index.flatten(1).expand(len(terms), -1)
         return terms.new_zeros(len(terms), size).scatter_add_(1, index, terms)
+
+    def spread(self, extent: Tensor) -> Tensor:
+        """The most that each function moves when each coordinate moves by its `extent`."""
+        return Affine(self.index, self.weight.abs(), torch.zeros_like(self.offset))(extent)
+
+    def pattern(self) -> Affine:
+        """The same functions, with every weight that is not 0 made 1."""
+        return self._replace(weight=(self.weight != 0).to(self.weight.dtype))
 
     def dense(self, size: int) -> Tensor:
         """The linear part as a matrix, [R or 1, M, D]."""
@@ -78,6 +88,22 @@ class Piece(NamedTuple):
     @property
     def is_box(self) -> bool:
         return self.cuts is None and self.equalities is None and not self.balls
+
+    def excess(self, points: Tensor) -> Tensor:
+        """By how much each cut and each ball is exceeded, [R, constraints]."""
+        parts = [points[:, :0] if self.cuts is None else self.cuts(points)]
+        for order, entries, radius in self.balls:
+            finite = radius.clamp_max(torch.finfo(radius.dtype).max)
+            parts.append((entries(points).norm(order, dim=1) - finite)[:, None])
+        return torch.cat(parts, 1)
+
+    def satisfies(self, points: Tensor) -> Tensor:
+        """Whether each point, which lies in the box, meets the other constraints too."""
+        met = (self.excess(points) <= 0).all(1)
+        if self.equalities is None:
+            return met
+        size = self.equalities.spread(points.abs()).clamp_min(1)
+        return met & (self.equalities(points).abs() <= EQUALITY_TOLERANCE * size).all(1)
 
     def take(self, rows: Rows) -> Piece:
         """The piece of the given rows, which may repeat."""

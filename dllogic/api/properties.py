@@ -1,0 +1,225 @@
+"""A compiled property: call it for a loss, or bind it into a claim to falsify or verify."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from dllogic.api.binding import Resources, bind, missing
+from dllogic.api.compiled import Compiled
+from dllogic.api.distributed import inside_forward
+from dllogic.api.options import Options, check_variable_names, sampler_chooser
+from dllogic.core.graph import Formula
+from dllogic.errors import BindingError, did_you_mean
+from dllogic.geometry.regions import Region
+from dllogic.lowering.context import Context
+from dllogic.lowering.declared import with_declared_logic
+from dllogic.lowering.program import Program
+from dllogic.lowering.reals import RealQuantifier
+from dllogic.lowering.scopes import Frame
+from dllogic.source import Span
+
+
+class Evaluation(NamedTuple):
+    """A loss with its workings. All but `loss` and `samples` have one entry per row."""
+
+    loss: Tensor
+    losses: Tensor
+    margins: Tensor  # negative where the property holds
+    satisfied: Tensor  # at the samples; under `Bounds`, over the whole region
+    vacuous: Tensor  # true without asking a network
+    samples: dict[str, Any]  # by variable
+
+
+class Patches(NamedTuple):
+    """Convex regions of one quantifier, and the case (usually the row) that each belongs to."""
+
+    variables: dict[str, tuple[int, ...]]
+    cases: Tensor
+    region: Region
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Property:
+    """One property of a spec, with whichever resources have been bound to it."""
+
+    _compiled: Compiled
+    bound: Mapping[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def from_formula(
+        name: str, span: Span, resources: Resources, formula: Formula, allow_vacuous: bool = False
+    ) -> Property:
+        """A property that was not written as a spec, such as a VNN-LIB query."""
+        options = Options(allow_vacuous=allow_vacuous)
+        return Property(Compiled(name, span, resources, resources, lambda _: formula, options))
+
+    @property
+    def name(self) -> str:
+        return self._compiled.name
+
+    @property
+    def span(self) -> Span:
+        return self._compiled.span
+
+    @property
+    def resources(self) -> Resources:
+        """The resources that it uses."""
+        return self._compiled.needed
+
+    @property
+    def batched(self) -> tuple[str, ...]:
+        """The data sets that it reads row by row, and that may therefore be cut into batches."""
+        return self._compiled.batched
+
+    def __repr__(self) -> str:
+        unbound = (declared.name for declared in missing(self.resources, self.bound))
+        return f"<property {self.name}({', '.join(unbound)})>"
+
+    def __call__(self, /, **resources: Any) -> Tensor:
+        """The loss. Lower is truer."""
+        claim = self._with(resources)
+        with claim.running() as (program, frame):
+            return claim._loss(program, frame)
+
+    def bind(self, /, **resources: Any) -> Property:
+        """The property with some more resources fixed. Once all are, they are checked."""
+        claim, compiled = self._with(resources), self._compiled
+        if not missing(compiled.needed, claim.bound):
+            with _outside_inference():
+                bind(
+                    compiled.needed,
+                    compiled.accepted,
+                    claim.bound,
+                    compiled.trials,
+                    try_networks=True,
+                )
+        return claim
+
+    def evaluate(
+        self,
+        *,
+        row_ids: Any = None,
+        starts: Tensor | Mapping[str, Tensor] | None = None,
+        samplers: Any = None,
+    ) -> Evaluation:
+        """The loss with its workings, once every resource is bound.
+
+        `row_ids` key warm starts. `starts` fixes where searches begin, by variable, as
+        [rows, *shape] or [starts, rows, *shape]. `samplers` replace the spec's for this call.
+        """
+        with self.running(samplers=samplers) as (program, frame):
+            context, rows = frame.context, program.formula.rows
+            context.starts = (
+                starts if isinstance(starts, Mapping) else {} if starts is None else {"": starts}
+            )
+            check_variable_names(context.starts, "starts", self.span)
+            if row_ids is not None:
+                context.row_ids = (
+                    torch.as_tensor(row_ids, device=program.scope.target.device).long().flatten()
+                )
+                if rows and len(context.row_ids) != rows[0].size:
+                    message = f"{len(context.row_ids)} row ids were given for {rows[0].size} rows"
+                    raise BindingError(message, self.span)
+            loss = self._loss(program, frame)
+            with torch.no_grad():
+                workings = [
+                    frame[step].detach()
+                    for step in (program.margins, program.truths, program.vacuous)
+                ]
+            return Evaluation(loss, frame[program.losses], *workings, context.samples)  # type: ignore[arg-type,call-arg]
+
+    def regions(self) -> list[Patches]:
+        """Where the outermost real variables range, once every resource is bound."""
+        with self.running() as (program, frame), torch.no_grad():
+            return [
+                Patches(
+                    {variable.name: variable.shape for variable in quantifier.variables},
+                    torch.arange(len(region), device=region.lower.device)
+                    if owner is None
+                    else owner,
+                    region,
+                )
+                for quantifier in program.quantifiers
+                if isinstance(quantifier, RealQuantifier)
+                for region, owner, _ in frame[quantifier.cover].patches
+            ]
+
+    @contextmanager
+    def running(
+        self, *, samplers: Any = None, exact: bool = False
+    ) -> Iterator[tuple[Program, Frame]]:
+        """The program for what is bound, and a frame to run it in. `exact` is for verdicts."""
+        compiled, options = self._compiled, self._compiled.options
+        for option, names in (
+            ("samplers", samplers),
+            ("samplers", options.samplers),
+            ("bounds", options.bounds),
+        ):
+            check_variable_names(names if isinstance(names, Mapping) else (), option, self.span)
+        with _outside_inference():
+            sizes, dtype, device, *values = bind(
+                compiled.needed, compiled.accepted, self.bound, compiled.trials, double=exact
+            )
+            program, fields = compiled.program(
+                tuple(sorted(sizes.items())), dtype, device, not exact
+            )
+            chooser = sampler_chooser(samplers, options.samplers)
+            context = Context(
+                self.name, *values, options.logic, chooser, options.bounds, options.allow_vacuous
+            )  # type: ignore[call-arg,arg-type]
+            yield program, Frame(with_declared_logic(context, fields) if fields else context)
+
+    def _with(self, resources: Mapping[str, Any]) -> Property:
+        accepted = self._compiled.accepted
+        for name in resources.keys() - accepted.keys():
+            hint = (
+                did_you_mean(name, accepted) or f"its resources are {', '.join(accepted) or 'none'}"
+            )
+            raise BindingError(f"the spec has no resource `{name}`", self.span, hint)
+        return replace(self, bound={**self.bound, **resources})
+
+    def _loss(self, program: Program, frame: Frame) -> Tensor:
+        def compute() -> Tensor:
+            for quantifier in program.quantifiers:  # a faulty region is an error, goal or no goal
+                frame[quantifier.domain_steps()[0]]
+            losses: Tensor = frame[program.losses]
+            if torch.is_grad_enabled() and not losses.requires_grad:
+                losses = frame.values[program.losses] = losses + _zero_with_gradient(frame.context)
+            if self._compiled.options.reduction == "none":
+                return losses
+            if self._compiled.options.reduction == "sum":
+                return losses.sum()
+            return losses.sum() / (~frame[program.vacuous]).sum().clamp_min(1)
+
+        given = (self.bound[name] for name in frame.context.networks if torch.is_grad_enabled())
+        return inside_forward(
+            list({x: None for x in given if isinstance(x, DistributedDataParallel)}), compute
+        )
+
+
+@contextmanager
+def _outside_inference() -> Iterator[None]:
+    """Searches need gradients, which inference mode rules out. The caller's grad mode stays."""
+    enabled = torch.is_grad_enabled()
+    with torch.inference_mode(False), torch.set_grad_enabled(enabled):
+        yield
+
+
+def _zero_with_gradient(context: Context) -> Tensor:
+    """So that `backward()` works, and gives zeros, when no row needed a network."""
+    modules = (
+        network.module for network in context.networks.values() if network.module is not None
+    )
+    weights = [
+        weight for module in modules for weight in module.parameters() if weight.requires_grad
+    ]
+    return sum(
+        (weight.flatten()[:0].sum() for weight in weights), torch.zeros((), requires_grad=True)
+    )

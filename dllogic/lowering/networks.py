@@ -1,0 +1,115 @@
+"""A user's callable as the compiled steps see it, and the modes in which it is run."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_pre_hook
+
+from dllogic.core.graph import Shape
+from dllogic.errors import BindingError
+from dllogic.samplers.search import points_per_call
+from dllogic.typecheck.signatures import Resource
+
+
+def squeezed(shape: Sequence[int]) -> Shape:
+    return tuple(size for size in shape if size != 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    declared: Resource
+    function: Callable[..., Any]
+    module: nn.Module | None  # the one that `function` is, or is a method of
+    dtype: torch.dtype
+    input_shapes: tuple[Shape, ...]  # of one row, as the callable wants them
+    output_shapes: tuple[Shape, ...]  # of one row, as the spec declares them
+
+    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        rows = inputs[0].shape[0]
+        limit = points_per_call(sum(map(prod, self.input_shapes)))
+        if rows > limit and not torch.is_grad_enabled():
+            chunks = (self(*chunk) for chunk in zip(*(x.split(limit) for x in inputs), strict=True))
+            return tuple(torch.cat(port) for port in zip(*chunks, strict=True))
+        shaped = zip(inputs, self.input_shapes, strict=True)
+        return self.outputs(rows, *(_as(x, shape, self.dtype) for x, shape in shaped))
+
+    def outputs(self, rows: int, *inputs: Any) -> tuple[Tensor, ...]:
+        """Call the function on inputs as they are, and give the outputs their declared shapes."""
+        shaped = zip(self.ports(*inputs), self.output_shapes, strict=True)
+        return tuple(self._port(rows, value, shape) for value, shape in shaped)
+
+    def ports(self, *inputs: Any) -> tuple[Tensor, ...]:
+        try:
+            result = self.function(*inputs)
+        except (RuntimeError, IndexError, ValueError) as error:
+            if isinstance(error, torch.OutOfMemoryError) or not isinstance(inputs[0], Tensor):
+                raise
+            shapes = " and ".join(str(list(x.shape)) for x in inputs)
+            raise self.misfit(f"fails on a batch of shape {shapes}: {error}") from error
+        ports = tuple(result) if isinstance(result, tuple | list) else (result,)
+        count = len(self.declared.outputs)
+        if len(ports) != count or not all(isinstance(port, Tensor) for port in ports):
+            wanted = "a tensor" if count == 1 else f"{count} tensors"
+            raise self.misfit(f"returns a {type(result).__name__}, not {wanted}")
+        return ports
+
+    def _port(self, rows: int, value: Tensor, shape: Shape) -> Tensor:
+        if value.shape == (rows, *shape):
+            return value
+        flat = hasattr(self.function, "output_shapes") and value.numel() == rows * prod(shape)
+        if not flat and squeezed(value.shape) != squeezed((rows, *shape)):
+            raise self.misfit(
+                f"returns the shape {list(value.shape[1:])} for each row "
+                f"({list(value.shape)} for {rows}), but the spec declares {list(shape)}"
+            )
+        return value.reshape(-1, *shape)
+
+    def misfit(self, problem: str) -> BindingError:
+        hint = "a network takes a batch of rows, and returns one output for each"
+        return BindingError(
+            f"the network `{self.declared.name}` {problem}", self.declared.span, hint
+        )
+
+
+def _as(value: Tensor, shape: Shape, dtype: torch.dtype) -> Tensor:
+    value = value if value.shape[1:] == shape else value.reshape(-1, *shape)
+    return (value if value.dtype == dtype else value.to(dtype)).contiguous()
+
+
+@contextmanager
+def evaluating(networks: Iterable[Network]) -> Iterator[None]:
+    """Run networks in eval mode and without gradients, and leave them as they were."""
+    networks = list(networks)
+    switched: list[nn.Module] = []
+    thread = threading.get_ident()
+
+    def switch(module: nn.Module, *_: Any) -> None:
+        if module.training and threading.get_ident() == thread:
+            # As `eval()` would, but past `__setattr__`, which costs more than a small layer does.
+            vars(module)["training"] = False
+            switched.append(module)
+
+    for network in networks:
+        for module in network.module.modules() if network.module is not None else ():
+            switch(module)
+    # The modules inside a plain function can only be caught as they are called.
+    hidden = any(network.module is None for network in networks)
+    hook = register_module_forward_pre_hook(switch) if hidden else None
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        if hook:
+            hook.remove()
+        for module in switched:
+            vars(module)["training"] = True
+        # Weights cast under `no_grad` would otherwise be reused, and get no gradient.
+        torch.clear_autocast_cache()

@@ -1,0 +1,131 @@
+"""Gradient ascent on an objective, with a fixed step or with Auto-PGD's."""
+
+from __future__ import annotations
+
+from math import ceil
+
+import torch
+from torch import Tensor
+
+from dllogic.samplers.search import Objective, Search
+
+# The temperature of the smoothing, as a share of the typical size of the parts at the start.
+_SOFTNESS = 0.15
+
+
+class Slope:
+    """Scores with the gradient of their smoothing.
+
+    The smoothing weighs the parts by a softmax whose temperature scales with them, so that a
+    search does the same on a network whose outputs are a thousand times larger.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        targets: Tensor | None = None,
+        softness: float | Tensor = _SOFTNESS,
+    ) -> None:
+        self.objective, self.targets, self.softness = objective, targets, softness
+        self.sharpness: Tensor | None = None
+
+    def __call__(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The exact scores, the values being climbed, and the gradient."""
+        points = points.detach().requires_grad_()
+        climbed = self.objective.parts(points)
+        parts = climbed.detach()
+        scores = parts.amax(1) if self.objective.any_part else parts.amin(1)
+        if not climbed.requires_grad:
+            return scores, scores, torch.zeros_like(points)
+        if self.targets is not None:
+            weights = torch.zeros_like(parts).scatter_(1, self.targets[:, None], 1)
+            heights = parts.gather(1, self.targets[:, None])[:, 0]
+        else:
+            weights, heights = self._weights(parts), scores
+        (gradient,) = torch.autograd.grad(climbed, points, weights, materialize_grads=True)
+        return scores, heights, gradient
+
+    def _weights(self, parts: Tensor) -> Tensor:
+        if parts.shape[1] == 1:
+            return torch.ones_like(parts)
+        if self.sharpness is None:
+            size = parts.nan_to_num(0, 0, 0).abs().mean(1, keepdim=True).clamp_min_(1e-20)
+            self.sharpness = (1 if self.objective.any_part else -1) / (self.softness * size)
+        return (parts * self.sharpness).softmax(1)
+
+
+class Record:
+    """The highest-scoring point of each row so far."""
+
+    def __init__(self, points: Tensor, scores: Tensor) -> None:
+        self.points, self.scores = points, scores.nan_to_num(-torch.inf, torch.inf, -torch.inf)
+
+    def update(self, points: Tensor, scores: Tensor) -> None:
+        better = scores > self.scores
+        self.points = torch.where(better[:, None], points, self.points)
+        self.scores = torch.fmax(scores, self.scores)
+
+
+def climb(
+    search: Search, points: Tensor, steps: int, step: float, ranked: bool
+) -> tuple[Record | None, Tensor]:
+    """Projected gradient ascent: the best point, if points are `ranked`, and the last."""
+    slope, record = Slope(search.objective), None
+    for remaining in range(steps, -1 if ranked else 0, -1):
+        here = points
+        if remaining:
+            scores, _, gradient = slope(here)
+            points = search.region.ascend(here, gradient, step)
+        else:
+            scores = search.objective(here)
+        if record is not None:
+            record.update(here, scores)
+        elif ranked:
+            record = Record(here, scores)
+    return record, points
+
+
+def auto_climb(
+    search: Search, points: Tensor, steps: int, slope: Slope, step: float = 2.0
+) -> Record:
+    """Auto-PGD (Croce and Hein, 2020): momentum, and a step that halves when progress stalls."""
+    region, checkpoints = search.region, _checkpoints(steps)
+    scores, heights, gradient = slope(points)
+    record, summit = Record(points, scores), Record(points, heights)
+    summit_gradient, previous = gradient, points
+    stride = torch.full_like(scores, step)[:, None]
+    rises, since = torch.zeros_like(scores), 0
+    halved, summit_then = torch.ones_like(scores, dtype=torch.bool), summit.scores
+    for number in range(1, steps + 1):
+        ahead = region.ascend(points, gradient, stride)
+        if number > 1:
+            ahead = region.project(torch.lerp(2 * points - previous, ahead, 0.75))
+        previous, points, before = points, ahead, heights
+        scores, heights, gradient = slope(points)
+        record.update(points, scores)
+        summit_gradient = torch.where((heights > summit.scores)[:, None], gradient, summit_gradient)
+        summit.update(points, heights)
+        rises += heights > before
+        if number in checkpoints:
+            stalled = (rises <= 0.75 * (number - since)) | (
+                ~halved & (summit.scores <= summit_then)
+            )
+            back = stalled[:, None]
+            stride = torch.where(back, stride / 2, stride)
+            points = torch.where(back, summit.points, points)
+            gradient = torch.where(back, summit_gradient, gradient)
+            rises, since, halved, summit_then = (
+                torch.zeros_like(rises),
+                number,
+                stalled,
+                summit.scores,
+            )
+    return record
+
+
+def _checkpoints(steps: int) -> set[int]:
+    shares, gap = [0.22], 0.22
+    while shares[-1] < 1:
+        gap = max(gap - 0.03, 0.06)
+        shares.append(shares[-1] + gap)
+    return {ceil(share * steps) for share in shares}

@@ -209,3 +209,16 @@ def test_names_take_options():
 def test_a_bad_name_is_explained(text, message):
     with pytest.raises(InputError, match=message):
         named(text)
+
+
+@every_logic
+@both_connectives
+def test_the_table_of_laws_in_the_manual(logic, connective):
+    generator = torch.Generator().manual_seed(0)
+    values = at_most_zero(logic, torch.randn(200, 3, generator=generator, dtype=torch.float64))
+    join = getattr(logic, connective)
+    nested = join(torch.stack([join(values[:, :2]), values[:, 2]], -1))
+    assert_close(join(values.flip(-1)), join(values))
+    assert torch.allclose(nested, join(values)) == (logic.name != "stl")
+    idempotent = torch.allclose(join(values[:, [0, 0]]), values[:, 0])
+    assert idempotent == (logic.name in ("godel", "godel-residuum", "vehicle", "stl"))

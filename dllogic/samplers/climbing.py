@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from math import ceil
+import time
+from math import ceil, inf
 
 import torch
 from torch import Tensor
@@ -86,17 +87,27 @@ def climb(
 
 
 def auto_climb(
-    search: Search, points: Tensor, steps: int, slope: Slope, step: float = 2.0
-) -> Record:
-    """Auto-PGD (Croce and Hein, 2020): momentum, and a step that halves when progress stalls."""
+    search: Search,
+    points: Tensor,
+    steps: int,
+    slope: Slope,
+    step: float | Tensor = 2.0,
+    deadline: float = inf,
+) -> tuple[Record, Record]:
+    """Auto-PGD (Croce and Hein, 2020): momentum, and a step that halves when progress stalls.
+
+    Returns the best points by exact score, and by the value that was climbed.
+    """
     region, checkpoints = search.region, _checkpoints(steps)
     scores, heights, gradient = slope(points)
     record, summit = Record(points, scores), Record(points, heights)
     summit_gradient, previous = gradient, points
-    stride = torch.full_like(scores, step)[:, None]
+    stride = step * torch.ones_like(points[:, :1])
     rises, since = torch.zeros_like(scores), 0
     halved, summit_then = torch.ones_like(scores, dtype=torch.bool), summit.scores
     for number in range(1, steps + 1):
+        if time.monotonic() > deadline:
+            break
         ahead = region.ascend(points, gradient, stride)
         if number > 1:
             ahead = region.project(torch.lerp(2 * points - previous, ahead, 0.75))
@@ -120,7 +131,7 @@ def auto_climb(
                 stalled,
                 summit.scores,
             )
-    return record
+    return record, summit
 
 
 def _checkpoints(steps: int) -> set[int]:

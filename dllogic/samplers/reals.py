@@ -121,7 +121,7 @@ class AutoPGD(PGD):
 
     def _climb(self, search: Search, points: Tensor, ranked: bool) -> tuple[Record | None, Tensor]:
         slope = Slope(search.objective)
-        record = auto_climb(search, points, self.steps, slope, self.step_size or 2.0)
+        record, _ = auto_climb(search, points, self.steps, slope, self.step_size or 2.0)
         return record, record.points
 
 

@@ -1,0 +1,129 @@
+"""The search for witnesses: cheap rounds on every row, then dear ones where one seems near."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+
+from dllogic.samplers.climbing import Slope, auto_climb
+from dllogic.samplers.search import Search, highest, points_per_call
+
+
+class Round(NamedTuple):
+    steps: int
+    copies: int = 1
+    #: Aim at single parts of the formula: at most this many per row, the most promising first.
+    targets: int = 0
+    #: Only aims that have less than this share of their way from the centre still to go.
+    within: float = 1.0
+
+
+QUICK = (Round(8),)
+THOROUGH = (
+    Round(25),
+    Round(12, targets=9, within=0.8),
+    Round(40, 2, targets=3, within=0.5),
+    Round(60, 4, targets=3, within=0.3),
+    Round(100, 12, targets=2, within=0.15),
+)
+# A network costs about as much on a few points as on one. So when there are few rows, and
+# those are small, each gets more starts, and each start is the best of many draws.
+_CHEAP_ELEMENTS, _MOST_STARTS, _DRAWS, _FEW_INPUTS = 2**13, 256, 32, 32
+
+
+class Attack:
+    """`confirm(rows, points)` replays candidates, and says which of the rows are now settled."""
+
+    def __init__(
+        self, search: Search, confirm: Callable[[Tensor, Tensor], Tensor], generator: Generator
+    ) -> None:
+        self.search, self.confirm, self.generator = search, confirm, generator
+        self.size = search.region.lower.shape[1]
+        self.rows = torch.arange(len(search.region), device=search.region.lower.device)
+        self.open = torch.ones_like(self.rows, dtype=torch.bool)
+        self.origin = torch.cat([c.objective.parts(c.region.centre) for c in search.chunks()])
+        self.origin = (
+            self.origin if search.objective.any_part else self.origin.amin(1, keepdim=True)
+        )
+        self.heights = self.origin.clone()  # the highest that each part has been
+        self._submit(self.rows, search.region.centre, self.origin.amax(1))
+
+    def run(self, rounds: Sequence[Round], deadline: float) -> Iterator[None]:
+        """Pauses after each batch, when the caller may close more rows."""
+        for plan in rounds:
+            rows, targets = self._aims(plan)
+            spare = min(_MOST_STARTS, _CHEAP_ELEMENTS // max(1, len(rows) * self.size))
+            copies = max(plan.copies, spare)
+            for batch in torch.arange(len(rows)).split(
+                max(1, points_per_call(self.size) // 8 // copies)
+            ):
+                batch = batch.to(rows.device)
+                batch = batch[self.open[rows[batch]]]
+                if time.monotonic() > deadline:
+                    return
+                if len(batch):
+                    aims = None if targets is None else targets[batch].repeat_interleave(copies)
+                    self._climb(rows[batch], copies, aims, plan.steps, deadline)
+                    yield
+
+    def _aims(self, plan: Round) -> tuple[Tensor, Tensor | None]:
+        rows = self.rows[self.open]
+        if not plan.targets:
+            return rows, None
+        heights, targets = self.heights[rows].topk(min(plan.targets, self.heights.shape[1]), 1)
+        share = heights / self.origin[rows].gather(1, targets)
+        # The centre of a few wide inputs says little about the rest of them.
+        near = heights.isfinite() & (~(share >= plan.within) | (self.size <= _FEW_INPUTS))
+        return rows[:, None].expand_as(near)[near], targets[near] if self.heights.shape[
+            1
+        ] > 1 else None
+
+    def _climb(
+        self, rows: Tensor, copies: int, targets: Tensor | None, steps: int, deadline: float
+    ) -> None:
+        search = self.search.take(rows.repeat_interleave(copies))
+        few = self.size <= _FEW_INPUTS
+        starts = self._best_draws(search, targets) if few else search.region.draw(self.generator)
+        # Copies differ in how soft their smoothing is, and in how far they first jump.
+        shares = torch.rand(2, len(starts), 1, generator=self.generator, device=starts.device).to(
+            starts.dtype
+        )
+        slope = Slope(search.objective, targets, 0.2 * 0.02 ** shares[0] if copies > 1 else 0.15)
+        record, summit = auto_climb(
+            search, starts, steps, slope, 2 * 0.005 ** shares[1] if few else 2.0, deadline
+        )
+        parts = search.objective.parts(record.points).to(self.heights.dtype)
+        parts = parts if search.objective.any_part else parts.amin(1, keepdim=True)
+        places = rows.repeat_interleave(copies)[:, None].expand_as(parts)
+        self.heights.scatter_reduce_(
+            0, places, parts.nan_to_num(-torch.inf, torch.inf, -torch.inf), "amax"
+        )
+        if slope.targets is not None:
+            own = places[:, 0] * self.heights.shape[1] + slope.targets
+            self.heights.view(-1).scatter_reduce_(0, own, summit.scores.to(parts.dtype), "amax")
+        self._submit(rows, *highest(record.points, record.scores, copies))
+
+    def _best_draws(self, search: Search, targets: Tensor | None) -> Tensor:
+        many = search.repeated(_DRAWS)
+        like = many.region.lower
+        fractions, stretch = torch.rand(
+            2, *like.shape, generator=self.generator, device=like.device
+        ).to(like.dtype)
+        # Extremes tend to lie on faces, so stretch the draws until a share of them lands there.
+        points = many.region.at(
+            ((fractions - 0.5) / stretch[:, :1].clamp_min(0.3) + 0.5).clamp(0, 1)
+        )
+        if targets is None:
+            return highest(points, many.objective(points), _DRAWS)[0]
+        scores = many.objective.parts(points).gather(1, targets.repeat_interleave(_DRAWS)[:, None])
+        return highest(points, scores[:, 0], _DRAWS)[0]
+
+    def _submit(self, rows: Tensor, points: Tensor, scores: Tensor) -> None:
+        # At a score of exactly 0 it is the exact reading that decides.
+        hopeful = scores >= 0
+        if hopeful.any():
+            self.open[rows[hopeful][self.confirm(rows[hopeful], points[hopeful])]] = False

@@ -1,0 +1,146 @@
+"""`falsify` and `verify`."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from dllogic.api import Property
+from dllogic.bounds import Unsupported
+from dllogic.errors import InputError
+from dllogic.lowering.networks import evaluating
+from dllogic.verification.decision import Decision, check_decidable
+from dllogic.verification.findings import Effort
+from dllogic.verification.report import Report, Verdict
+
+#: Called with the number of rows decided so far, and the number of all.
+Progress = Callable[[int, int], None]
+
+
+def falsify(
+    claim: Property,
+    *,
+    timeout: float = 60.0,
+    budget: float | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Report:
+    """Search every row for a witness, and replay each one found on the exact reading.
+
+    The search makes a fixed effort, which `timeout` (seconds per row) and `budget` (seconds in
+    all) can only cut short. A row without a witness is "unknown".
+    """
+    return _decide(claim, False, timeout, budget, seed, progress)
+
+
+def verify(
+    claim: Property,
+    *,
+    timeout: float = 60.0,
+    budget: float | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Report:
+    """Prove or refute every row, within `timeout` seconds each and `budget` seconds in all.
+
+    Ctrl-C returns the verdicts so far, in a report that is marked `interrupted`.
+    """
+    return _decide(claim, True, timeout, budget, seed, progress)
+
+
+def _decide(
+    claim: Property,
+    proving: bool,
+    timeout: float,
+    budget: float | None,
+    seed: int,
+    progress: Progress | None,
+) -> Report:
+    if not timeout > 0 or not (budget is None or budget > 0):
+        raise InputError("`timeout` and `budget` must be positive numbers of seconds")
+    started = time.monotonic()
+    with claim.running(exact=True) as (program, frame):
+        (rows, body), context, device = program.formula, frame.context, program.scope.target.device
+        count = math.prod(axis.size for axis in rows)
+        context.deadline = started + min(timeout * count, budget or math.inf)
+        wide = all(network.dtype == torch.float64 for network in context.networks.values())
+        generator = torch.Generator(device).manual_seed(seed)
+        effort = Effort(
+            proving,
+            timeout,
+            context.deadline,
+            generator,
+            seed,
+            torch.float64 if wide else torch.float32,
+        )
+        try:
+            check_decidable(body)
+        except Unsupported as error:
+            return Report(
+                claim.name,
+                ["unknown"] * count,
+                {},
+                [""] * count,
+                [str(error)] * count,
+                [False] * count,
+            )
+        with evaluating(context.networks.values()), torch.autocast(device.type, enabled=False):
+            decision, interrupted = Decision(program.scope, frame, body, rows, effort), False
+            try:
+                for decided in decision.work():
+                    if progress:
+                        progress(int(decided.sum()), count)
+            except KeyboardInterrupt:
+                interrupted = True
+            return _report(claim.name, decision, interrupted)
+
+
+def _report(name: str, decision: Decision, interrupted: bool) -> Report:
+    true, false = (side.tolist() for side in decision.verdicts())
+    verdicts: list[Verdict] = [
+        "proved" if t else "violated" if f else "unknown" for t, f in zip(true, false, strict=True)
+    ]
+    witnesses: dict[int, dict[str, Any]] = {}
+    notes = [""] * len(verdicts)
+    for found in decision.findings:
+        row_keys, case_keys = (keys.tolist() for keys in decision.row_of_case(found))
+        cases = defaultdict(list)
+        for case in found.notes:
+            cases[case_keys[case]].append(case)
+        barren, shown = (
+            found.barren.tolist(),
+            "violated" if found.quantifier.universal else "proved",
+        )
+        for row, verdict in enumerate(verdicts):
+            for case in cases.get(row_keys[row], ()):
+                if verdict == shown and case in found.witnesses:
+                    witnesses[row], notes[row] = (
+                        found.witnesses[case] | witnesses.get(row, {}),
+                        found.notes[case],
+                    )
+                elif (
+                    row not in witnesses
+                    and case not in found.witnesses
+                    and barren[case] == (verdict != "unknown")
+                ):
+                    notes[row] = found.notes[case]
+    if interrupted or time.monotonic() > decision.effort.deadline:
+        why = "interrupted" if interrupted else "timed out"
+    else:
+        why = (
+            "the search found no witness"
+            if decision.findings
+            else "a value is not finite (NaN or infinity)"
+        )
+    methods = [
+        (note or "evaluation") * (v != "unknown") for v, note in zip(verdicts, notes, strict=True)
+    ]
+    reasons = [(note or why) * (v == "unknown") for v, note in zip(verdicts, notes, strict=True)]
+    return Report(
+        name, verdicts, witnesses, methods, reasons, decision.vacuous().tolist(), interrupted
+    )

@@ -15,7 +15,7 @@ from dllogic.formats.resources import parse_parameter
 from dllogic.training import data
 from dllogic.training.choices import Objects, check_names, make_task, make_term, settled, with_task
 from dllogic.training.guard import LONG_SEARCH
-from dllogic.training.networks import fitted, make_network, shape_of
+from dllogic.training.networks import fitted, initialise_for_bounds, make_network, shape_of
 from dllogic.training.options import Options
 from dllogic.training.rows import Batch, Stream, Table
 from dllogic.training.schedules import RADIUS
@@ -80,7 +80,7 @@ def build_job(options: Options, objects: Objects | None = None) -> TensorJob:
     parameters = _parameters(spec, options)
     sizes = data.sizes_in({**columns, **seen}, datasets)
     sizes |= {name: value for name, value in parameters.items() if type(value) is int}
-    originals = _networks(spec, used, options, objects, sizes)
+    originals = _networks(spec, used, options, objects, sizes, parameters)
     shapes = {name: shape_of(used[name].inputs, sizes) for name in originals}
     networks = {
         name: fitted(network, shapes[name], shape_of(used[name].outputs, sizes))
@@ -178,6 +178,7 @@ def _networks(
     options: Options,
     objects: Objects,
     sizes: Mapping[str, int],
+    parameters: Mapping[str, Any],
 ) -> dict[str, Any]:
     given = {**options.network, **objects.network}
     check_names(given, _of_kind(spec, "network"), "network")
@@ -188,7 +189,8 @@ def _networks(
             if name not in given and options.data is None:
                 hint = f"give it with -n {name}:FILE.onnx, module:factory or a name such as mlp32"
                 raise BindingError(f"the network `{name}` is not bound", resource.span, hint)
-            networks[name] = make_network(
-                resource, given.get(name, options.model), sizes, options.init
-            )
+            network = given.get(name, options.model)
+            networks[name] = make_network(resource, network, sizes)
+            if options.init == "certified" and isinstance(network, str) and network in NETWORKS:
+                initialise_for_bounds(networks[name], parameters.get(RADIUS, 0.0))
     return networks

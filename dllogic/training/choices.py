@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from math import ceil, prod
@@ -14,6 +15,7 @@ from dllogic.api import Spec, compile_spec
 from dllogic.errors import InputError, did_you_mean
 from dllogic.logics import CrossEntropy, Logic
 from dllogic.samplers import PGD, Bounds, Uniform
+from dllogic.samplers.reals import Keep
 from dllogic.source import shipped
 from dllogic.training import data, tasks
 from dllogic.training.guard import LONG_SEARCH
@@ -152,11 +154,14 @@ def make_term(name: str, options: Options, objects: Objects, by_row: bool, whole
     steps = options.search_steps
     steps = (1 if warm else LONG_SEARCH) if steps is None else steps
     step_size = options.step_size or (0.5 if warm and steps < 5 else None)
-    search = PGD(steps, options.restarts, step_size, warm_start=warm, seed=options.seed)
+    # A warm search goes on at the next visit, so its last point is not worth a pass to rank.
+    keep: Keep = "last" if warm and steps < 5 else "best"
+    seed = options.seed + int(os.environ.get("RANK", "0"))
+    search = PGD(steps, options.restarts, step_size, warm_start=warm, seed=seed, keep=keep)
     sampler: Any = objects.sampler or search
     samplers = list(sampler.values()) if isinstance(sampler, Mapping) else [sampler]
     if objects.sampler is None and options.sampler == "uniform":
-        samplers = [sampler := Uniform(options.restarts, seed=options.seed)]
+        samplers = [sampler := Uniform(options.restarts, seed=seed)]
     elif objects.sampler is None and options.sampler == "bounds":
         mixed = options.mix < 1 or "mix" in options.schedule
         attack = search if mixed else None

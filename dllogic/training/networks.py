@@ -37,7 +37,7 @@ def shape_of(ports: tuple[Port, ...], sizes: Mapping[str, int]) -> Shape | None:
     return tuple(dim.value(sizes) for dim in ports[0].dims)
 
 
-def make_network(resource: Resource, given: object, sizes: Mapping[str, int], init: str) -> Any:
+def make_network(resource: Resource, given: object, sizes: Mapping[str, int]) -> Any:
     """`given` is a network, a reference to one, or the name of a built-in architecture."""
     if not isinstance(given, str):
         return given
@@ -47,17 +47,27 @@ def make_network(resource: Resource, given: object, sizes: Mapping[str, int], in
     if inputs is None or outputs is None or len(outputs) > 1:
         message = f"`{given}` maps one tensor of known size to a vector, unlike `{resource.name}`"
         raise BindingError(message, resource.span, "bind a network of your own")
-    network = build_network(given, inputs, prod(outputs))
-    if init == "certified":
-        initialise_for_bounds(network)
-    return network
+    return build_network(given, inputs, prod(outputs))
 
 
-def initialise_for_bounds(network: nn.Module) -> None:
-    """Shi et al. (2021): hidden weights so small that intervals do not widen with depth."""
-    layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
-    for layer in layers[:-1]:
+@torch.no_grad()
+def initialise_for_bounds(network: nn.Module, radius: float) -> None:
+    """Start where intervals are narrow.
+
+    Hidden weights are so small that intervals do not widen with depth (Shi et al., 2021). Each
+    filter of a first convolution reads one pixel and ignores it within `radius` of black (or, for a
+    few, of white). From random filters a narrow network ends nearly linear, without that threshold.
+    """
+    first, *others = (m for m in network.modules() if isinstance(m, nn.Linear | nn.Conv2d))
+    for layer in first, *others[:-1]:
         nn.init.normal_(layer.weight, std=sqrt(2 * pi) / layer.weight[0].numel())
+    if isinstance(first, nn.Conv2d) and first.bias is not None and 0 < radius < 0.45:
+        first.weight.mul_(0.1)
+        for number, taps in enumerate(first.weight):
+            from_white = number // 4 % 4 == 3
+            pixel = number // 4 % len(taps), 1 + number % 2, 1 + number // 2 % 2
+            taps[pixel] += -2 if from_white else 2
+            first.bias[number] = 2 * (from_white - 1.1 * radius)
 
 
 def fitted(network: Any, inputs: Shape | None, outputs: Shape | None) -> Any:

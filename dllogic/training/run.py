@@ -111,7 +111,7 @@ def run_job(job: Job) -> Result:
     return Result(job.module, folder, state.before, after, state.history)
 
 
-def _trackers(options: Options) -> list[Any]:
+def _trackers(options: Options) -> list[Any] | None:
     installed = [str(tracker) for tracker in get_available_trackers()]
     for name in options.tracker:
         if name not in LOGGER_TYPE_TO_CLASS:
@@ -119,7 +119,7 @@ def _trackers(options: Options) -> list[Any]:
             raise InputError(f"unknown tracker `{name}`; the trackers are {known}")
         if name not in installed:
             raise InputError(f"the tracker `{name}` is not installed; run `pip install {name}`")
-    return options.tracker
+    return options.tracker or None
 
 
 def _files_of_run(folder: Path) -> list[Path]:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from dllogic.api import Property
 from dllogic.errors import InputError
 from dllogic.formats.atomic import write_atomically
+from dllogic.geometry.regions import CutRegion
 from dllogic.training import sections
 from dllogic.training.checkpoints import serialise
 from dllogic.training.data import squeezed
@@ -129,7 +130,7 @@ class TensorJob(Job):
 
 def _only_box(claim: Property) -> tuple[Tensor, Tensor] | None:
     """The region of each row, if the claim has one quantifier and its region is one box."""
-    regions: list[Any] = list(claim.regions())
-    if len(regions) == 1 and len(pieces := regions[0].pieces) == 1 and pieces[0].is_box:
-        return pieces[0].lower, pieces[0].upper
+    match claim.regions():
+        case [(_, cases, box)] if not isinstance(box, CutRegion) and cases.diff().eq(1).all():
+            return box.lower, box.upper
     return None

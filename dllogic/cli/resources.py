@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dllogic.errors import InputError, did_you_mean
+from dllogic.errors import BindingError, InputError, did_you_mean
 from dllogic.formats.resources import (
     field_name,
     fit_rows,
     image_resources,
+    involves_text,
     load_resources,
     parse_real,
 )
@@ -69,8 +69,30 @@ def chosen_properties(spec: Mapping[str, Property], names: Iterable[str]) -> lis
     return [spec[name] for name in dict.fromkeys(names or spec)]
 
 
-def resources_from_arguments(declared: Mapping[str, Resource], args: Namespace) -> dict[str, Any]:
-    """Load what -n, -d, -p and --data name."""
+def is_query(reference: str) -> bool:
+    return reference.lower().removesuffix(".gz").endswith(".vnnlib")
+
+
+def open_spec(args: Namespace) -> tuple[Mapping[str, Resource], list[Property]]:
+    """The declared resources and the chosen properties of a spec, or of a VNN-LIB query."""
+    if is_query(args.spec):
+        from dllogic.formats.vnnlib.read import read_query
+
+        if args.bounds:
+            raise InputError("--bounds is for specs: a VNN-LIB query must assert its own bounds")
+        query = read_query(args.spec)
+        return query.resources, chosen_properties({query.name: query}, args.property)
+    spec = compile_from_arguments(args)
+    return spec.resources, chosen_properties(spec, args.property)
+
+
+def resources_from_arguments(
+    declared: Mapping[str, Resource],
+    args: Namespace,
+    properties: Sequence[Property] = (),
+    given: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
+    """Load what -n, -d, -p and --data name, for these properties. `given` overrides flags."""
     references: dict[str, str] = {}
     for flag, texts in (("-n", args.network), ("-d", args.dataset), ("-p", args.parameter)):
         for text in texts:
@@ -78,11 +100,27 @@ def resources_from_arguments(declared: Mapping[str, Resource], args: Namespace) 
             if name in references:
                 raise InputError(f"`{name}` is bound twice")
             references[name] = reference
-    values = load_resources(declared, references, load_text=_load_text)
+    references |= given or {}
+    needed = [n for n in declared if not properties or any(n in p.resources for p in properties)]
+    if any(map(involves_text, declared.values())):
+        from dllogic.text import load_resources as load_with_text
+
+        return load_with_text(declared, references, data=args.data, needed=needed)
+    values = load_resources(declared, references)
     if args.data:
-        unbound = [resource for name, resource in declared.items() if name not in values]
-        values |= _test_images(unbound, args.data)
+        wanted = [name for name in needed if name not in values]
+        values |= _test_images([declared[name] for name in wanted], args.data)
     return values
+
+
+def bind(chosen: Property, values: Mapping[str, Any]) -> Property:
+    """The property with all of its resources, or an error that names the flag of a missing one."""
+    for name, resource in chosen.resources.items():
+        if name not in values and not resource.inferred:
+            value = "VALUE" if resource.kind == "parameter" else "FILE"
+            hint = f"add {_FLAGS[resource.kind]} {name}:{value}"
+            raise BindingError(f"the {resource.kind} `{name}` is not bound", resource.span, hint)
+    return chosen.bind(**{name: values[name] for name in chosen.resources if name in values})
 
 
 def split_binding(declared: Mapping[str, Resource], flag: str, text: str) -> tuple[str, str]:
@@ -117,12 +155,6 @@ def _test_images(unbound: list[Resource], reference: str) -> dict[str, Any]:
     if not len(values[images.name]):
         raise InputError(f"--data {reference} picks none of the {len(loaded.test_images)} rows")
     return values | ({labels.name: loaded.test_labels[source.rows]} if labels else {})
-
-
-def _load_text(resource: Resource, reference: Any, base: Path) -> Any:
-    from dllogic.text import load_resource
-
-    return load_resource(resource, reference, base)
 
 
 def _bounds(text: str) -> tuple[str, tuple[float, float]]:

@@ -37,7 +37,7 @@ def load_resources(
         *parents, key = root, *path
         for parent in parents:
             record = record.setdefault(parent, {})
-        load = load_text if load_text and _involves_text(resource) else load_resource
+        load = load_text if load_text and involves_text(resource) else load_resource
         record[key] = load(resource, reference, base)
     return values
 
@@ -45,7 +45,7 @@ def load_resources(
 def load_resource(resource: Resource, reference: Any, base: Path = Path()) -> Any:
     if resource.kind == "parameter":
         return parse_parameter(resource, reference) if isinstance(reference, str) else reference
-    if _involves_text(resource):
+    if involves_text(resource):
         hint = "load it with dllogic.text.load_resource"
         raise BindingError(f"`{resource.name}` involves text", resource.span, hint)
     if resource.kind == "network":
@@ -135,6 +135,6 @@ def field_name(name: str, port: Port) -> str:
     return ".".join((name, *port.path))
 
 
-def _involves_text(resource: Resource) -> bool:
+def involves_text(resource: Resource) -> bool:
     ports = resource.inputs + resource.outputs
     return resource.kind != "parameter" and any(port.sort is Sort.TEXT for port in ports)

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from itertools import chain
 from typing import Any
@@ -39,15 +39,20 @@ def to_onnx(module: nn.Module, input_shape: Sequence[Any]) -> bytes:
         ]
         for rows in (2, 3)
     )
+    with eval_mode(module), torch.no_grad():
+        with suppress(NotRecordable, ValueError):
+            model = _record(module, samples)
+            if _agrees(model, module, checks):
+                return bytes(model.SerializeToString())
+        return _export_with_torch(module, samples)
+
+
+@contextmanager
+def eval_mode(module: nn.Module) -> Iterator[None]:
     modes = {part: part.training for part in module.modules()}
     module.eval()
     try:
-        with torch.no_grad():
-            with suppress(NotRecordable, ValueError):
-                model = _record(module, samples)
-                if _agrees(model, module, checks):
-                    return bytes(model.SerializeToString())
-            return _export_with_torch(module, samples)
+        yield
     finally:
         for part, training in modes.items():
             part.training = training

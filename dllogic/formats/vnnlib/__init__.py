@@ -1,0 +1,1 @@
+"""VNN-LIB queries: reading them as properties, and writing properties as queries."""

@@ -38,11 +38,11 @@ def main():
                 method,
                 example,
                 seed,
-                {"test": str(args.test.resolve())},
+                # Every row is attacked, however busy the machine.
+                {"test": str(args.test.resolve()), "seconds": 86400},
                 data=args.train.resolve(),
                 parameter={"neutral": args.neutral},
                 evaluation_rows=args.rows,
-                attack_seconds=86400,  # every row is attacked, however busy the machine
                 **overrides,
             )
             runs[method].append(figures)

@@ -106,7 +106,7 @@ def described(neighbourhood: Any) -> tuple[str, int | None]:
 
 
 def ran_out(report: Any) -> set[int]:
-    return {row for row, reason in report.reasons.items() if "query budget" in reason}
+    return {row for row, reason in enumerate(report.reasons) if "query budget" in reason}
 
 
 def predictions(network: Network, items: Sequence[Item]) -> Tensor:

@@ -8,6 +8,7 @@ from math import isfinite
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from dllogic.errors import InputError, did_you_mean
 from dllogic.samplers.neighbours import Item
@@ -71,14 +72,17 @@ def examples(rows: Iterable[Row], texts: Sequence[str], label: str | None) -> It
     for place, row in rows:
         if not columns:
             columns, label = text_columns(row, texts, place), label_column(row, label, place)
-        yield Example(item_of(row, columns, place), row.get(str(label)), place)
+        item = item_of(row, columns, place)
+        if not "".join(item).strip():
+            raise InputError(f"{place}: the row has no text; fill it in, or remove the row")
+        yield Example(item, row.get(str(label)), place)
 
 
 def class_name(label: Any, place: str) -> str:
     """One spelling for each class: `1`, `1.0` and `"1"` are one, as are `Yes` and `yes`."""
     if isinstance(label, Named):
         return label.names[label]
-    name = "" if label is None else str(label).strip()
+    name = "" if label is None else normalize("NFKC", str(label)).strip()
     if name.casefold() in ("", "nan") or isinstance(label, list | dict):
         raise InputError(f"{place}: the row needs one label, but has {label!r:.40}")
     whole, point, fraction = name.partition(".")
@@ -88,14 +92,21 @@ def class_name(label: Any, place: str) -> str:
 def classes_of(labels: Iterable[tuple[Any, str]]) -> list[str]:
     """The source's own classes, or else those that occur: numbers by size, then names."""
     found: dict[str, str] = {}
+    places: dict[str, str] = {}
     for label, place in labels:
         if isinstance(label, Named):
             return list(label.names)
         name = class_name(label, place)
         found.setdefault(name.casefold(), name)
+        places.setdefault(name.casefold(), place)
         if len(found) > _MOST_CLASSES:
             raise InputError(f"{place}: over {_MOST_CLASSES:,} classes; is this the label column?")
     numbers = sorted((key for key in found if key.removeprefix("-").isdecimal()), key=float)
+    if len(numbers) > 1 and (odd := [key for key in found if key not in numbers]):
+        raise InputError(
+            f"{places[odd[0]]}: the label `{found[odd[0]][:40]}` is not a whole number, as others "
+            "are; correct it, or list the classes under [text] `classes`"
+        )
     return [found[key] for key in dict.fromkeys([*numbers, *sorted(found)])]
 
 
@@ -103,7 +114,7 @@ def targets(labels: Iterable[tuple[Any, str]], classes: Sequence[str]) -> list[A
     """Class numbers or, without classes, ratings."""
     if not classes:
         return [_rating(label, place) for label, place in labels]
-    numbers = {name.casefold(): number for number, name in enumerate(classes)}
+    numbers = {class_name(name, "the classes").casefold(): n for n, name in enumerate(classes)}
     found = []
     for label, place in labels:
         name = class_name(label, place)

@@ -41,6 +41,9 @@ class TextJob(Job):
     twins: Mapping[str, Neighbourhood]
     evaluation: Evaluation
     monitor_rows: int
+    seconds: float
+    #: Where the model was saved. The witnesses of the final assessment join it there.
+    folder: Path | None = None
 
     def prepare(self, batch: Batch, seed: int) -> Batch:
         # Every draw follows from the step's seed, so a resumed run needs no other state.
@@ -62,19 +65,21 @@ class TextJob(Job):
         return functional.cross_entropy(outputs, wanted)
 
     def monitor(self) -> dict[str, float]:
-        return self.evaluation.monitor(self.monitor_rows, self.options.attack_seconds)
+        return self.evaluation.monitor(self.monitor_rows, self.seconds)
 
     def assess(self, history: Sequence[Mapping[str, float]]) -> Assessment:
         if not history:  # an untrained head is not worth attacking
             return Assessment(self.evaluation.scores())
-        options = self.options
-        return self.evaluation.assess(history, options.evaluation_rows, options.attack_seconds)
+        evaluation = self.evaluation
+        assessment = evaluation.assess(history, self.options.evaluation_rows, self.seconds)
+        if self.folder and evaluation.found:
+            table = witnesses_csv(evaluation.found, evaluation.items, evaluation.labels)
+            write_atomically(self.folder / "witnesses.csv", table)
+        return assessment
 
     def save(self, folder: Path) -> None:
         self.model.save(folder)
-        if found := self.evaluation.found:
-            table = witnesses_csv(found, self.evaluation.items, self.evaluation.labels)
-            write_atomically(folder / "witnesses.csv", table)
+        self.folder = folder
 
 
 def build_job(options: Options) -> TextJob:
@@ -129,6 +134,7 @@ def build_job(options: Options) -> TextJob:
         twins={name: n for name, n in neighbourhoods.items() if name in roles.twins},
         evaluation=evaluation,
         monitor_rows=min(text.monitor_rows, options.evaluation_rows),
+        seconds=text.seconds,
     )
 
 

@@ -37,6 +37,7 @@ class TextOptions:
 
     noisy: dict[str, Any] = field(default_factory=dict)
     attacks: dict[str, Any] | None = None
+    seconds: float = 120.0
     monitor_rows: int = 200
     draws: int | None = None
 
@@ -52,6 +53,6 @@ def text_options(table: Mapping[str, Any]) -> TextOptions:
             raise InputError(f"[text] has no option `{key}`; {hint}")
         if name == "classes" and isinstance(value, list):
             value = [str(label) for label in value]
-        least = 0 if name == "monitor_rows" else 1
+        least = 0 if name in ("monitor_rows", "seconds") else 1
         values[name] = convert(value, hints[name], (least, float("inf")), f"[text] `{key}`")
     return TextOptions(**values)

@@ -32,16 +32,8 @@ width : Nat
 @network
 embedding : Text -> Tensor Real [width]
 
-direction : Text -> Tensor Real [width]
-direction x =
-  let v = embedding x in
-  v / const (sqrt (max (reduceAdd (v * v)) 0.0000000000000001)) [width]
-
-similarity : Text -> Text -> Real
-similarity a b = reduceAdd (direction a * direction b)
-
 distance : Text -> Text -> Real
-distance a b = 1 - similarity a b
+distance a b = cosineDistance (embedding a) (embedding b)
 
 @parameter
 margin : Real

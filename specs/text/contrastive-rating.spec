@@ -36,21 +36,13 @@ width : Nat
 @network
 embedding : Text -> Tensor Real [width]
 
-direction : Text -> Tensor Real [width]
-direction x =
-  let v = embedding x in
-  v / const (sqrt (max (reduceAdd (v * v)) 0.0000000000000001)) [width]
-
-similarity : Text -> Text -> Real
-similarity a b = reduceAdd (direction a * direction b)
-
 @parameter
 temperature : Real
 
 -- Under the logic `cross-entropy`, this is NT-Xent for one anchor.
 recognises : Text -> Text -> Index n -> Bool
 recognises anchor partner k =
-  let affinity = \other -> similarity anchor other / temperature in
+  let affinity = \other -> cosineSimilarity (embedding anchor) (embedding other) / temperature in
   forall j . j != k =>
     affinity partner > affinity (texts ! j) and affinity partner > affinity (twins ! j)
 

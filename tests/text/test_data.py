@@ -49,8 +49,10 @@ def test_a_data_set_with_splits_and_class_names_as_on_the_hub(tmp_path):
 
 
 def test_labels_are_one_class_however_they_are_spelt(tmp_path):
-    (path := tmp_path / "a.csv").write_text("text,label\na,10\nb,2\nc,2.0\nd,Odd\ne,odd\n")
-    assert read(path)[1:] == ([1, 0, 0, 2, 2], ["2", "10", "Odd"])
+    (path := tmp_path / "a.csv").write_text("text,label\na,10\nb,2\nc,2.0\nd,\uff12\n", "utf-8")
+    assert read(path)[1:] == ([1, 0, 0, 0], ["2", "10"])
+    path.write_text("text,label\na,Odd\nb,even\nc,odd\n")
+    assert read(path)[1:] == ([1, 0, 1], ["even", "Odd"])
 
 
 def test_pairs_ratings_and_named_columns(corpus):
@@ -75,6 +77,8 @@ def test_rows_set_aside_are_not_trained_on(corpus, reviews):
         ("a.csv", b"txet,label\na,1\nb,0\n", "no column `text`; did you mean `txet`"),
         ("a.csv", b"text,label\n\xe9,1\nb,0\n", "UTF-8"),
         ("a.csv", b"text,label\na,1\nb,1\n", "two classes"),
+        ("a.csv", b"text,label\na,1\nb,n/a\nc,0\n", "a.csv:3: the label `n/a` is not a whole"),
+        ("a.csv", b"text,label\na,1\n,0\n", "a.csv:3: the row has no text"),
         ("a.jsonl", b'{"text": null, "label": 1}', "row 1: `text` should be a text"),
         ("a.parquet", b"junk", "cannot be read"),
         ("a.xlsx", b"junk", "a table ends in one of"),

@@ -22,15 +22,15 @@ def test_too_few_draws_certify_nothing(synonyms):
 
 
 def test_the_shift_covers_every_change_of_the_exact_vote():
-    ring = "abcdefghijkl"
+    ring = "bcdefghjklmn"
     swaps = WordTable({w: [ring[i - 1], ring[(i + 1) % 12]] for i, w in enumerate(ring)}, rate=1)
-    redrawn, classifier, text = Redrawn(swaps, size=7), likes("a", "b", "c"), "f h"
+    redrawn, classifier, text = Redrawn(swaps, size=7), likes("b", "c", "d"), "g j"
 
     def chance(item):
-        return classifier(redrawn(item))[:, 1].mean()
+        return classifier(redrawn(item))[:, 1].mean().item()
 
     smoothed = Smoothed(classifier, redrawn, draws=4000)
-    assert smoothed([text])[0, 1] == pytest.approx(chance(text), abs=0.03)
+    assert smoothed([text])[0, 1].item() == pytest.approx(chance(text), abs=0.03)
     (certificate,), (one,) = smoothed.certify([text], [1]), smoothed.certify([text], [1], edits=1)
     assert (certificate.shift, one.shift) == pytest.approx((1 - (6 / 7) ** 2, 1 / 7))
     changes = [abs(chance(other) - chance(text)) for other in every_neighbour(swaps, text)]

@@ -17,6 +17,14 @@ class Box(NamedTuple):
     upper: Tensor
 
     @property
+    def centre(self) -> Tensor:
+        return self.lower.lerp(self.upper, 0.5)
+
+    @property
+    def width(self) -> Tensor:
+        return self.upper - self.lower
+
+    @property
     def magnitude(self) -> Tensor:
         return torch.maximum(-self.lower, self.upper)
 

@@ -143,6 +143,16 @@ class Program:
     def width(self) -> int:
         return sum(map(self.size, (INPUT, *self.layers)))
 
+    def is_first(self, name: int) -> bool:
+        """Whether a layer is one linear map of the scaled input, so its intervals are exact."""
+        layer = self.layers.get(name)
+        while isinstance(layer, Linear) and len(layer.terms) == 1:
+            name = layer.parents[0]
+            layer = self.layers.get(name)
+            if isinstance(layer, Linear) and not _only_scales(layer):
+                break
+        return name == INPUT
+
     def values(self, points: Tensor) -> Values:
         """Every layer's value at points of shape [S, Q, D]."""
         values = {INPUT: points}

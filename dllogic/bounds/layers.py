@@ -24,8 +24,8 @@ class Planes(NamedTuple):
     """Elementwise planes below and above a layer, as functions of its parents."""
 
     slopes: tuple[tuple[int, Tensor, Tensor], ...]  # a parent, its slope below, its slope above
-    below: Tensor | None  # intercepts; None is zero
-    above: Tensor | None
+    below: Tensor | None  # the intercept below; None is zero
+    above: Tensor
 
 
 class Linear(NamedTuple):
@@ -46,9 +46,7 @@ class Linear(NamedTuple):
         return total(map_.absolute().apply(radii[parent]) for parent, map_ in self.terms)
 
     def interval(self, boxes: Boxes) -> Box:
-        centres = {
-            parent: boxes[parent].lower.lerp(boxes[parent].upper, 0.5) for parent in self.parents
-        }
+        centres = {parent: boxes[parent].centre for parent in self.parents}
         radii = {parent: boxes[parent].upper - centre for parent, centre in centres.items()}
         centre, radius = self.value(centres), self.reach(radii)
         return Box(centre - radius, centre + radius)
@@ -76,6 +74,7 @@ class Activation(NamedTuple):
 
     def planes(self, boxes: Boxes) -> Planes:
         below, above = self.curve.lines(boxes[self.operand])
+        assert above.intercept is not None
         return Planes(((self.operand, below.slope, above.slope),), below.intercept, above.intercept)
 
 
@@ -107,7 +106,7 @@ class Merge(NamedTuple):
 
     def planes(self, boxes: Boxes) -> Planes:
         planes = Activation(self.curve, self.operand).planes(boxes)
-        one = boxes[self.right].lower.new_ones(())
+        one = boxes[self.right].lower.new_ones(1, 1, 1)
         return planes._replace(slopes=(*planes.slopes, (self.right, one, one)))
 
 
@@ -137,11 +136,8 @@ class Product(NamedTuple):
 
         Each side is the mean of McCormick's two planes.
         """
-        (a, a_radius), (b, b_radius) = (
-            ((upper + lower) / 2, (upper - lower) / 2)
-            for lower, upper in (boxes[self.left], boxes[self.right])
-        )
-        gap = a_radius * b_radius
+        left, right = boxes[self.left], boxes[self.right]
+        a, b, gap = left.centre, right.centre, left.width * right.width / 4
         return Planes(((self.left, b, b), (self.right, a, a)), -a * b - gap, gap - a * b)
 
 

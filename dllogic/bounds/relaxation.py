@@ -19,10 +19,10 @@ from dllogic.bounds.layers import Boxes, Linear, Planes, total
 from dllogic.bounds.maps import dot
 from dllogic.bounds.support import constraints, maximum
 from dllogic.bounds.tape import map_tensors
-from dllogic.geometry.pieces import Piece
+from dllogic.geometry.pieces import Piece, take_rows
 
 # The most coefficients that one backward pass holds, summed over the layers.
-PASS_ELEMENTS = 2**23
+PASS_ELEMENTS = 2**22
 
 
 class Form(NamedTuple):
@@ -94,34 +94,47 @@ class Relaxation:
         layers = self.program.layers
         if name == INPUT:
             return None
-        if isinstance(layers[name], Linear) and layers[name].parents == (INPUT,):
-            # The first layer's intervals are exact over a box, but blind to what cuts it.
+        if self.program.is_first(name):
+            # Its intervals are exact over a box, but blind to what cuts the box.
             return (solver or crown) if self.constraints else None
         if ancestry([name], layers) <= {INPUT, *self.program.origins}:
             return solver or crown
         return solver
 
     def _tighten(self, name: int, wanted: Tensor, solver: Solver) -> None:
-        """Solves for both bounds of the wanted elements, a bounded number at a time."""
-        box = self.boxes[name]
-        count = int(wanted.sum(-1).max())
-        if not count:
+        """Solves for both bounds of the wanted elements. Rows that want as many share a pass."""
+        counts, order = wanted.sum(-1)[:, 0].sort(descending=True)
+        if not counts[0]:
             return
+        for ancestor in ancestry([name], self.program.layers) - {INPUT, *self.program.origins}:
+            self.planes(ancestor)  # once for all passes
+        passes, start = [], 0
+        while start < len(order):
+            count = max(1, int(counts[start]))
+            rows = order[start : start + max(1, self._vectors // (2 * count))]
+            passes.append(self.take(rows)._solve(name, wanted[rows], count, solver))
+            start += len(rows)
+        back = order.argsort()
+        self.boxes[name] = Box(*(torch.cat(ends)[back] for ends in zip(*passes, strict=True)))
+
+    def _solve(self, name: int, wanted: Tensor, count: int, solver: Solver) -> Box:
+        box = self.boxes[name]
         chosen = wanted.to(torch.uint8).topk(count, sorted=False).indices
-        step = max(1, PASS_ELEMENTS // (2 * len(wanted) * self.program.width))
         found = []
-        for part in chosen.split(step, -1):
+        for part in chosen.split(max(1, self._vectors // 2), -1):
             seed = box.lower.new_zeros(len(part), 2, part.shape[-1], wanted.shape[-1])
             seed[:, :1].scatter_(3, part[..., None], -1.0)
             seed[:, 1:].scatter_(3, part[..., None], 1.0)
             found.append(solver(self, name, seed.flatten(1, 2)).unflatten(1, (2, -1)))
         below, above = torch.cat(found, -1).split(1, 1)
-        tight = box.meet(
-            Box(box.lower.scatter(2, chosen, -below), box.upper.scatter(2, chosen, above))
-        )
-        self.boxes[name] = Box(
-            *(new.where(wanted, old) for new, old in zip(tight, box, strict=True))
-        )
+        solved = Box(box.lower.scatter(2, chosen, -below), box.upper.scatter(2, chosen, above))
+        ends = zip(box.meet(solved), box, strict=True)
+        return Box(*(new.where(wanted, old) for new, old in ends))
+
+    @property
+    def _vectors(self) -> int:
+        """How many vectors one backward pass may carry."""
+        return PASS_ELEMENTS // self.program.width
 
     def planes(self, name: int) -> Planes:
         if name not in self._planes:
@@ -152,12 +165,15 @@ class Relaxation:
                 slopes, below, above = (
                     planes[name] if planes and name in planes else self.planes(name)
                 )
-                rising, falling = weight.clamp(min=0), weight.clamp(max=0)
-                if weight.requires_grad:
-                    falling = weight - rising  # so that a zero weight's gradient counts once
-                sides = (falling, below), (rising, above)
-                offsets.extend(dot(part, level) for part, level in sides if level is not None)
-                pulled = [(p, (rising * up).addcmul(falling, low)) for p, low, up in slopes]
+                # The plane below, corrected to the one above wherever the weight is positive.
+                rising = weight.relu()
+                if below is not None:
+                    offsets.append(dot(weight, below))
+                offsets.append(dot(rising, above if below is None else above - below))
+                pulled = [
+                    (p, weight * low if low is up else (weight * low).addcmul_(rising, up - low))
+                    for p, low, up in slopes
+                ]
             for parent, part in pulled:
                 pending[parent] = total([pending.get(parent), part])
         coefficients = pending[INPUT]
@@ -181,7 +197,7 @@ class Relaxation:
         return values
 
     def transformed(self, function: Callable[[Tensor], Tensor]) -> Relaxation:
-        """A copy with `function` applied to every tensor, to take some rows or to change dtype."""
+        """A copy with `function` applied to every tensor."""
         other = copy.copy(self)
         layers = map_tensors(function, self.program.layers)
         other.program = Program(self.program.graph, layers, self.program.origins)
@@ -189,6 +205,9 @@ class Relaxation:
             function, (self.constraints, self.boxes, self.allowances, self._planes)
         )
         return other
+
+    def take(self, rows: Tensor) -> Relaxation:
+        return self.transformed(lambda tensor: take_rows(tensor, rows))
 
     def maximum(self, form: Form) -> Tensor:
         return maximum(form.coefficients, self.boxes[INPUT], self.constraints) + form.offset
@@ -202,7 +221,7 @@ class Relaxation:
             return upper
         rows, size = upper.shape
         found = []
-        step = max(1, PASS_ELEMENTS // (rows * self.program.width))
+        step = max(1, self._vectors // rows)
         for part in torch.arange(size, device=upper.device).split(step):
             seed = upper.new_zeros(1, len(part), size).scatter_(2, part[None, :, None], 1.0)
             found.append(solver(self, output, seed))

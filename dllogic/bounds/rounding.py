@@ -9,7 +9,8 @@ from torch import Tensor
 
 from dllogic.bounds.curves import Box
 from dllogic.bounds.graph import Program
-from dllogic.bounds.layers import Boxes
+from dllogic.bounds.layers import Boxes, Merge, total
+from dllogic.bounds.maps import Scale
 
 # Bounds are computed in float64. This much on every layer covers their own rounding.
 LEAST_UNIT = 2.0**-40
@@ -46,4 +47,26 @@ def linear_allowance(program: Program, name: int, boxes: Boxes) -> Tensor:
 
 def nonlinear_allowance(program: Program, name: int, box: Box) -> Tensor | None:
     precision = program.graph.nodes[name].precision
-    return None if precision is None else _error(box.magnitude, precision, _FUNCTION_ROUNDINGS)
+    if precision is None:
+        return None
+    # Log-add-exp ends in a sum with a term below 1, which may cancel.
+    magnitude = box.magnitude + isinstance(program.layers[name], Merge)
+    return _error(magnitude, precision, _FUNCTION_ROUNDINGS)
+
+
+def exact_upper(program: Program, boxes: Boxes) -> Tensor:
+    """The outputs' upper bounds [S, K] with no allowance, or NaN where one would be needed.
+
+    Rounding preserves order. So where the last layers only copy, negate and add in float64, doing
+    the same to the ends of the boxes is exact. That proves ties, such as `relu x >= 0`.
+    """
+    known = dict(boxes)
+    for name, layer in program.origins.get(program.output, {}).items():
+        precision = program.graph.nodes[name].precision
+        adds = all(isinstance(m, Scale) and isinstance(m.factor, float) for _, m in layer.terms)
+        parts = [[map_.apply(end) for end in known[parent]] for parent, map_ in layer.terms]
+        lower = total([*(torch.minimum(*ends) for ends in parts), layer.bias])
+        upper = total([*(torch.maximum(*ends) for ends in parts), layer.bias])
+        exact = precision is None or (adds and precision == upper.dtype)
+        known[name] = Box(lower, upper) if exact else Box(lower * torch.nan, upper * torch.nan)
+    return known[program.output].upper[:, 0]

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from dllogic.bounds.curves import Box
 from dllogic.bounds.maps import Select, dot
+from dllogic.bounds.rounding import LEAST_UNIT
 from dllogic.geometry.pieces import Affine, Ball, Piece
 
 
@@ -55,7 +56,7 @@ class Constraint(NamedTuple):
             largest = multipliers.abs() == multipliers.abs().amax(-1, keepdim=True)
             direction = multipliers.sign() * largest / largest.sum(-1, keepdim=True)
         else:
-            direction = torch.nn.functional.normalize(multipliers, dim=-1, eps=1e-30)
+            direction = _unit(multipliers)
         return self.ball.radius[:, None, None] * direction
 
     def excess(self, points: Tensor) -> Tensor:
@@ -65,6 +66,21 @@ class Constraint(NamedTuple):
             return (residual if self.one_sided else residual.abs()).amax(-1)
         norm: Tensor = torch.linalg.vector_norm(residual, self.ball.order, -1)
         return norm - self.ball.radius[:, None]
+
+    def forms(self, point: Tensor) -> tuple[Tensor, Tensor]:
+        """Coefficients and offsets of linear functions that are at least 0 where it holds.
+
+        A ball gives the tangent that faces a point [S, 1, D].
+        """
+        if self.ball is None:
+            matrix, offset = -self.map.dense(point.shape[-1]), -self.map.offset
+            if not self.one_sided:
+                matrix, offset = torch.cat([matrix, -matrix], 1), torch.cat([offset, -offset], 1)
+        else:
+            residual = self.residual(point)
+            normal = residual.sign() if self.ball.order == 1 else _unit(residual)
+            matrix, offset = self.pull(-normal, point.shape[-1]), self.price(normal)
+        return matrix, offset + LEAST_UNIT * offset.abs()
 
     @property
     def lengths(self) -> Tensor:
@@ -78,6 +94,10 @@ class Constraint(NamedTuple):
         return multipliers.relu() if self.one_sided else multipliers
 
 
+def _unit(vectors: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(vectors, dim=-1, eps=1e-30)
+
+
 def constraints(piece: Piece) -> list[Constraint]:
     found = [Constraint(ball.map, ball=ball) for ball in piece.balls]
     if piece.equalities is not None:
@@ -89,7 +109,7 @@ def constraints(piece: Piece) -> list[Constraint]:
 
 def box_maximum(coefficients: Tensor, box: Box) -> Tensor:
     """[S, Q, D] to [S, Q]."""
-    return dot(coefficients, box.lower) + dot(coefficients.relu(), box.upper - box.lower)
+    return dot(coefficients, box.lower) + dot(coefficients.relu(), box.width)
 
 
 def maximum(coefficients: Tensor, box: Box, within: list[Constraint]) -> Tensor:

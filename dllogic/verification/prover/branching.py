@@ -16,6 +16,7 @@ from dllogic.verification.prover.frontier import Subproblems
 # For each layer that can be split, the gain to expect at each element: [S, 1, n], 0 for none.
 Scores = dict[int, Tensor]
 
+_DEEP = 64
 _FALLING, _DIRECT, _POWER = 0.1, 0.1, 1
 
 
@@ -38,7 +39,7 @@ def is_piecewise_linear(program: Program) -> bool:
 
 
 def _divisible(box: Box) -> Tensor:
-    return box.upper - box.lower > 16 * LEAST_UNIT * box.magnitude.clamp(min=1e-30)
+    return box.width > 16 * LEAST_UNIT * box.magnitude.clamp(min=1e-30)
 
 
 def neuron_scores(relaxation: Relaxation, form: Form, falling: float = 0.1) -> Scores:
@@ -48,15 +49,14 @@ def neuron_scores(relaxation: Relaxation, form: Form, falling: float = 0.1) -> S
         layer = relaxation.program.layers[name]
         assert not isinstance(layer, Linear)
         slopes, below, above = relaxation.planes(name)
-        assert above is not None
         if below is None:
             # The line below a kink can turn to where it is exact, so the chord costs the most.
             cost = above * torch.maximum(weight, -falling * weight)
         else:
-            centres = [(up - low) * total(relaxation.boxes[p]) / 2 for p, low, up in slopes]
+            centres = [(up - low) * relaxation.boxes[p].centre for p, low, up in slopes]
             cost = total([above - below, *centres]) * weight.abs()
         bends = layer.bends(relaxation.boxes)
-        widths = {p: relaxation.boxes[p].upper - relaxation.boxes[p].lower for p in bends}
+        widths = {p: relaxation.boxes[p].width for p in bends}
         for parent, bent in bends.items():
             share = cost * (widths[parent] / total(widths.values()))
             score = share.nan_to_num(1.0, 1e30).clamp(min=1e-30)
@@ -66,9 +66,9 @@ def neuron_scores(relaxation: Relaxation, form: Form, falling: float = 0.1) -> S
     return scores
 
 
-def input_scores(relaxation: Relaxation, form: Form, box: Box) -> Tensor:
+def input_scores(relaxation: Relaxation, form: Form, box: Box, depth: Tensor) -> Tensor:
     """Shares out each neuron's score among the inputs, by how much of its range they cause."""
-    lower, width = box.lower, (box.upper - box.lower).relu()
+    lower, width = box.lower, box.width.relu()
     free = width.amax(0)[0].nonzero()[:, 0]
     moves = torch.nn.functional.one_hot(free, width.shape[-1]) * width
     chords = form._replace(weights={name: torch.ones_like(w) for name, w in form.weights.items()})
@@ -79,6 +79,9 @@ def input_scores(relaxation: Relaxation, form: Form, box: Box) -> Tensor:
         shares.append((score / (effects.sum(1, keepdim=True) + 1e-300)) @ effects.mT)
     scores = torch.zeros_like(width).index_copy_(2, free, total(shares))
     informed = scores.sum(-1, keepdim=True) > 0  # false for NaN too
+    # Scores are blind to constraints and may starve an input, so the widest gets its turns too.
+    starving = (depth >= _DEEP) | bool(relaxation.constraints)
+    informed &= ~(starving & (depth % 3 == 2))[:, None, None]
     return scores.where(informed, width) * _divisible(box)
 
 

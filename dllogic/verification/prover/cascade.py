@@ -11,8 +11,8 @@ from torch import Tensor
 from dllogic.bounds import Graph, Unsupported, trace
 from dllogic.bounds.duals import Dual
 from dllogic.bounds.graph import INPUT
-from dllogic.bounds.layers import Linear
 from dllogic.bounds.relaxation import Relaxation, Solver, crown
+from dllogic.bounds.rounding import exact_upper
 from dllogic.geometry.pieces import Piece, take_rows
 from dllogic.verification.prover import branching
 from dllogic.verification.prover.ledger import Ledger
@@ -21,7 +21,7 @@ from dllogic.verification.prover.search import Problem, Search
 
 _GROUP_ELEMENTS = 2**22  # rows are taken in groups of about this many values
 _FEW_INPUTS = 12
-_FIRST_TRY_SECONDS = 1.0
+_FIRST_SECONDS = 1.0
 _TIGHTENING_STEPS, _TIGHTENING_SHARE = 20, 0.25
 
 
@@ -49,7 +49,7 @@ def prove(
     else:
         cascade = _Cascade(graph, clauses, piece, ledger)
         size = max(1, _GROUP_ELEMENTS // (graph.width * graph.nodes[graph.output].size or 1))
-        for stage in (cascade.intervals, cascade.crown, cascade.first_search, cascade.last_search):
+        for stage in (cascade.intervals, cascade.first_search, cascade.last_search):
             for group in rows[ledger.pending].split(size):
                 if len(group := ledger.in_time(group)):
                     yield from stage(group)
@@ -77,39 +77,37 @@ class _Cascade:
     def intervals(self, rows: Tensor) -> Iterator[Outcome]:
         with self.ledger.charging(rows):
             problem, relaxation = self._relax(rows, None)
-            lower, upper = relaxation.boxes[INPUT]
-            values = problem.program.values((lower + upper) / 2).values()
+            values = problem.program.values(relaxation.boxes[INPUT].centre).values()
             finite = torch.stack([value.isfinite().all(-1)[:, 0] for value in values]).all(0)
             self.ledger.give_up(rows[~finite], "a value is not finite (NaN or infinity)")
-            self._close(rows, relaxation.upper(None), "intervals")
-        yield from self.ledger.drain()
-
-    def crown(self, rows: Tensor) -> Iterator[Outcome]:
-        with self.ledger.charging(rows):
-            _, relaxation = self._relax(rows, crown)
-            self._close(rows, relaxation.upper(self.ledger.timed(crown)), "CROWN")
+            exact = exact_upper(problem.program, relaxation.boxes)
+            self._close(rows, relaxation.upper(None).fmin(exact), "intervals")
         yield from self.ledger.drain()
 
     def first_search(self, rows: Tensor) -> Iterator[Outcome]:
-        """A short search from CROWN's boxes, which spares the easy rows the cost of better ones."""
+        """CROWN, then a short search, so that no easy row waits for a hard one."""
         with self.ledger.charging(rows):
             problem, root = self._relax(rows, crown)
-        across_inputs = _prefers_inputs(root)
-        search = Search(problem, root, self.ledger, across_inputs=across_inputs)
-        final = across_inputs or not _has_loose_boxes(root)
-        yield from search.run(math.inf if final else _FIRST_TRY_SECONDS)
+            self._close(rows, root.upper(self.ledger.timed(crown)), "CROWN")
+        yield from self.ledger.drain()
+        others_wait = self.ledger.pending.sum() > self.ledger.pending[rows].sum()
+        seconds = _FIRST_SECONDS if others_wait or _worth_tightening(root) else math.inf
+        yield from self._search(problem, root, seconds)
 
     def last_search(self, rows: Tensor) -> Iterator[Outcome]:
-        for row in rows.split(1):
-            if len(self.ledger.in_time(row)):
-                with self.ledger.charging(row):
-                    problem, root = self._relax(row, crown)
-                with self.ledger.charging(row, _TIGHTENING_SHARE):
-                    solver = self.ledger.timed(self._optimised)
-                    root = Relaxation(
-                        problem.program, problem.piece, solver, root.boxes, rounded=True
-                    )
-                yield from Search(problem, root, self.ledger, across_inputs=False).run(math.inf)
+        """Starts afresh from boxes that optimised slopes have tightened, and runs to the end."""
+        with self.ledger.charging(rows):
+            problem, root = self._relax(rows, crown)
+        if _worth_tightening(root):
+            with self.ledger.charging(rows, _TIGHTENING_SHARE):
+                solver = self.ledger.timed(self._optimised)
+                root = Relaxation(problem.program, problem.piece, solver, root.boxes, rounded=True)
+        yield from self._search(problem, root, math.inf)
+
+    def _search(self, problem: Problem, root: Relaxation, seconds: float) -> Iterator[Outcome]:
+        if len(self.ledger.in_time(problem.rows)):
+            search = Search(problem, root, self.ledger, across_inputs=_prefers_inputs(root))
+            yield from search.run(seconds)
 
     def _optimised(self, relaxation: Relaxation, name: int, seed: Tensor) -> Tensor:
         dual = Dual(relaxation, name, seed)
@@ -129,10 +127,8 @@ def _prefers_inputs(root: Relaxation) -> bool:
     return sum(int(((low < 0) & (up > 0)).sum(-1).max()) for low, up in boxes) > 2 * inputs + 4
 
 
-def _has_loose_boxes(root: Relaxation) -> bool:
-    layers = root.program.layers
-    return any(
-        not isinstance(layers[name], Linear) or layers[name].parents != (INPUT,) or root.constraints
-        for name in branching.operands(root.program)
-        if name != INPUT
-    )
+def _worth_tightening(root: Relaxation) -> bool:
+    """Splitting inputs tightens boxes as it goes, but splitting neurons keeps those of the root."""
+    operands = branching.operands(root.program)
+    loose = root.constraints or not all(map(root.program.is_first, operands))
+    return bool(operands and loose) and not _prefers_inputs(root)

@@ -26,6 +26,6 @@ def climb(program: Program, columns: Tensor, box: Box, starts: Tensor, steps: in
             margin = margins(program, columns, points)
             (gradient,) = torch.autograd.grad(margin.sum(), points)
         best, highest = points.where((margin > highest)[..., None], best), highest.fmax(margin)
-        stride = (box.upper - box.lower) * 0.25 * 0.02 ** (step / steps)
+        stride = box.width * 0.25 * 0.02 ** (step / steps)
         points = (points + stride * gradient.sign()).clamp(*box)
     return best

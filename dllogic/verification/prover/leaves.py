@@ -22,17 +22,6 @@ from dllogic.bounds.support import Constraint, box_maximum
 Forms = Tensor
 
 
-def region_forms(constraints: list[Constraint], size: int) -> list[tuple[Tensor, Tensor]]:
-    """Coefficients and offsets of linear functions that are at least 0 all over the region."""
-    forms = []
-    for constraint in constraints:
-        if constraint.ball is None:
-            matrix, offset = constraint.map.dense(size), constraint.map.offset
-            signs = (-1,) if constraint.one_sided else (-1, 1)
-            forms += [(sign * matrix, sign * offset + LEAST_UNIT * offset.abs()) for sign in signs]
-    return forms
-
-
 def _joined(coefficients: Tensor, offset: Tensor) -> Forms:
     return torch.cat([coefficients[0], offset[0, :, None]], 1)
 
@@ -40,16 +29,16 @@ def _joined(coefficients: Tensor, offset: Tensor) -> Forms:
 def settle(dual: Dual, stop: Callable[[], bool]) -> tuple[bool, Tensor]:
     """Whether one linear subproblem is proved, and its worst point [D]."""
     relaxation = dual.relaxation
-    box, size = relaxation.boxes[INPUT], relaxation.program.size(INPUT)
+    box = relaxation.boxes[INPUT]
+    point = box.centre
     goals = _joined(*relaxation.substitute({dual.name: dual.seed})[:2])
-    premises = [_joined(*form) for form in region_forms(relaxation.constraints, size)]
+    premises = [_joined(*constraint.forms(point)) for constraint in relaxation.constraints]
     for name, sides in dual.sides.items():
         if len(split := sides[0, 0].nonzero()[:, 0]):
             seed = (torch.nn.functional.one_hot(split, sides.shape[-1]) * sides).to(goals)
             form = relaxation.substitute({name: seed})
             level = relaxation.boxes[name].lower.where(sides > 0, relaxation.boxes[name].upper)
             premises.append(_joined(form.coefficients, form.offset - dot(seed, level)))
-    point = box.lower.lerp(box.upper, 0.5)
     while not stop():
         forms = torch.cat([goals, *premises])
         # If the premises clash there is no optimum, and the proof is that one of them fails.
@@ -63,7 +52,7 @@ def settle(dual: Dual, stop: Callable[[], bool]) -> tuple[bool, Tensor]:
         if box_maximum(mixed[..., :-1], box) + mixed[..., -1] + allowance < 0:
             return True, point[0, 0]
         tangents = [
-            _tangent(ball, point) for ball in relaxation.constraints if _outside(ball, point)
+            _joined(*ball.forms(point)) for ball in relaxation.constraints if _outside(ball, point)
         ]
         if not tangents:
             break
@@ -74,14 +63,6 @@ def settle(dual: Dual, stop: Callable[[], bool]) -> tuple[bool, Tensor]:
 def _outside(constraint: Constraint, point: Tensor) -> bool:
     ball = constraint.ball
     return ball is not None and bool(constraint.excess(point) > 1e-6 * ball.radius + 1e-9)
-
-
-def _tangent(constraint: Constraint, point: Tensor) -> Forms:
-    """A plane that parts a ball from a point outside it."""
-    assert constraint.ball is not None
-    residual = constraint.residual(point)
-    normal = residual.sign() if constraint.ball.order == 1 else residual / residual.norm()
-    return _joined(constraint.pull(-normal, point.shape[-1]), constraint.price(normal))
 
 
 def _maximin(forms: Forms, goals: int, box: Box) -> tuple[Tensor, Tensor] | None:

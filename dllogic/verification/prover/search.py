@@ -13,7 +13,7 @@ from dllogic.bounds.duals import Dual
 from dllogic.bounds.graph import INPUT, Program
 from dllogic.bounds.relaxation import Form, Relaxation, crown
 from dllogic.bounds.tape import map_tensors
-from dllogic.geometry.pieces import Piece, take_rows
+from dllogic.geometry.pieces import Piece
 from dllogic.verification.prover import branching, hunting, leaves
 from dllogic.verification.prover.frontier import Frontier, Subproblems
 from dllogic.verification.prover.ledger import Ledger
@@ -23,6 +23,7 @@ _BATCH_ELEMENTS = 2**19  # small enough for the processor's cache
 _LARGEST_BATCH = 512
 _ROOT_STEPS, _NEURON_STEPS, _INPUT_STEPS = 30, 10, 3  # of descent on the dual
 _CLIMB_EVERY, _CLIMBERS, _CLIMB_STEPS = 8, 16, 12
+_MOST_REFUSALS = 10  # levels of splits
 
 _TOO_CLOSE = "the worst case is within rounding of the boundary, or its witness does not replay"
 
@@ -46,7 +47,8 @@ class Search:
         self.kinked = branching.operands(problem.program)
         self.method = "input splits" if across_inputs else "neuron splits"
         self.batches = 0
-        row, clause = ledger.open_clauses[problem.rows].nonzero().unbind(1)
+        pending = ledger.open_clauses[problem.rows] & ledger.pending[problem.rows, None]
+        row, clause = pending.nonzero().unbind(1)
         boxes = {name: root.boxes[name] for name in self.kinked}
         sides = {name: torch.zeros_like(box.lower, dtype=torch.int8) for name, box in boxes.items()}
         if across_inputs:
@@ -99,7 +101,7 @@ class Search:
         boxes = {name: relaxation.boxes[name] for name in items.boxes}
         if self.across_inputs:
             boxes[INPUT] = _clipped(dual, form)
-            scores = {INPUT: branching.input_scores(relaxation, form, boxes[INPUT])}
+            scores = {INPUT: branching.input_scores(relaxation, form, boxes[INPUT], items.depth)}
         else:
             scores = branching.neuron_scores(relaxation, form)
         live = bound >= 0
@@ -111,8 +113,9 @@ class Search:
         allowance = form.allowance[:, 0].nan_to_num(0, 0)
         items = items._replace(boxes=boxes, choices=choices)
         promise, inside = self._hunt(items, relaxation, points, live, allowance)
-        # Where a point comes this close to the bound, no split can gain anything.
-        exhausted = live & inside & (bound - promise <= 4 * allowance)
+        # No split helps where a point all but attains the bound, or violations keep being refused.
+        refused = (promise > allowance) & (items.depth >= _MOST_REFUSALS)
+        exhausted = live & inside & ((bound - promise <= 4 * allowance) | refused)
         self._doubt(items.row[exhausted])
         divisible = torch.zeros_like(live)
         for score in scores.values():
@@ -166,8 +169,7 @@ class Search:
         row = self.problem.rows[item.row]
         if not self.ledger.pending[row]:
             return
-        single = dual.relaxation.transformed(lambda x: take_rows(x, index) if x.ndim else x)
-        leaf = Dual(single, dual.name, dual.seed[index], item.sides)
+        leaf = Dual(dual.relaxation.take(index), dual.name, dual.seed[index], item.sides)
         proved, point = leaves.settle(leaf, self.ledger.expired)
         if proved:
             return
@@ -190,7 +192,7 @@ def _clipped(dual: Dual, form: Form) -> Box:
     relaxation = dual.relaxation
     box = relaxation.boxes[INPUT]
     forms = [form[:2], relaxation.substitute({dual.name: dual.seed})[:2]]
-    forms += leaves.region_forms(relaxation.constraints, box.lower.shape[-1])
+    forms += [constraint.forms(box.centre) for constraint in relaxation.constraints]
     for coefficients, offset in forms * 2:
         box = branching.clip(box, coefficients, offset)
     return box

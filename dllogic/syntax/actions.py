@@ -119,7 +119,14 @@ def junction(*parts: Any) -> ast.Expr:
     result: ast.Expr = parts[-1]
     for operator, run in groupby(range(len(parts) - 2, 0, -2), lambda at: parts[at].text):
         operands = [parts[at - 1] for at in run][::-1]
-        result = ast.Operation(_cover(operands[0], parts[-1]), operator, (*operands, result))
+        span = _cover(operands[0], parts[-1])
+        flat: list[ast.Expr] = []
+        for operand in (*operands, result):  # generated specs often bracket every pair
+            if isinstance(operand, ast.Operation) and operand.operator == operator:
+                flat += operand.operands
+            else:
+                flat.append(operand)
+        result = ast.Operation(span, operator, tuple(flat))
     return result
 
 
@@ -138,10 +145,10 @@ def comparison(*parts: Any) -> ast.Expr:
 
 
 def arithmetic(*parts: Any) -> ast.Expr:
-    return ast.Arithmetic(_cover(parts[0], parts[-1]), parts[1::2], parts[::2])
-
-
-power = arithmetic
+    span, operators, operands = _cover(parts[0], parts[-1]), parts[1::2], parts[::2]
+    if isinstance(first := parts[0], ast.Arithmetic):  # it is applied first, bracketed or not
+        operators, operands = first.operators + operators, first.operands + operands[1:]
+    return ast.Arithmetic(span, operators, operands)
 
 
 def let(*parts: Any) -> ast.Expr:

@@ -75,7 +75,7 @@ class Operation(NamedTuple):
 
 
 class Arithmetic(NamedTuple):
-    """A run of operators of one level, to be applied from the left."""
+    """A run of operators, to be applied from the left."""
 
     span: Span
     operators: tuple[Token, ...]

@@ -7,14 +7,18 @@ from itertools import pairwise
 from typing import Any
 
 from dllogic.errors import SpecError
+from dllogic.source import Span
 from dllogic.syntax import ast
 from dllogic.syntax.layout import BRACKETS, match_brackets
+from dllogic.syntax.limits import MAX_NESTING
 from dllogic.syntax.tokens import Token
 
 _HINTS = {
     "=": "compare with `==`, and start a new declaration in column 1",
     ":": "give a binder its type in brackets, as in `(x : Real)`, and start a "
     "new declaration in column 1",
+    ",": "separate arguments and binders with spaces, as in `max a b` and `forall i j . ...`",
+    ".": "a number has digits on both sides of its point, as in `0.5`",
     "&": "write `and`",
     "|": "write `or`, or `abs x` for an absolute value",
     "#": "a comment starts with `--`",
@@ -55,6 +59,11 @@ def unexpected(token: Token, declaration: list[Token], expected: Collection[str]
     return SpecError(f"the declaration ends too soon, after `{last.text}`", last.span, hint)
 
 
+def too_deep(span: Span) -> SpecError:
+    hint = "name some of its parts in definitions of their own"
+    return SpecError(f"this is nested more than {MAX_NESTING:,} deep", span, hint)
+
+
 def _unbalanced(token: Token, declaration: list[Token]) -> SpecError | None:
     if token.kind != "$END" and token.text not in BRACKETS.values():
         return None
@@ -84,6 +93,10 @@ def _expectation(expected: Collection[str]) -> str | None:
         return None
     if "NUMBER" in expected:
         return "expected an expression"
+    if {"DOT", "EQUAL"} <= set(expected):  # the parser has one state for all lists of binders
+        return (
+            "the binders of a quantifier end with `.`, of a lambda with `->`, and others with `=`"
+        )
     choices = [words for kind, words in _EXPECTED.items() if kind in expected]
     return f"expected {' or '.join(choices)}" if choices else None
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dllogic.errors import SpecError
 from dllogic.source import Source, Span
 from dllogic.syntax import actions, ast, layout, mistakes, tables
-from dllogic.syntax.limits import MAX_BYTES, MAX_ERRORS
+from dllogic.syntax.limits import MAX_BYTES, MAX_ERRORS, MAX_OPEN_SYMBOLS
 from dllogic.syntax.tokens import Token, tokenize
 
 
@@ -85,6 +85,8 @@ def _declaration(tokens: list[Token], warnings: list[SpecError]) -> ast.Declarat
         elif action >= 0:
             stack.append(action)
             values.append(ahead.pop())
+            if len(stack) > MAX_OPEN_SYMBOLS:
+                raise mistakes.too_deep(token.span)
         else:
             symbol, length, build = rules[~action]
             if build:

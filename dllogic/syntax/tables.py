@@ -1,7 +1,7 @@
 """Lark's LALR tables for grammars/spec.lark, kept beside it as plain JSON.
 
 Importing Lark takes longer than checking a spec, so it runs only when the grammar has changed.
-`python -m dllogic.syntax.tables` rewrites the JSON.
+`python -m dllogic.syntax` rewrites the JSON.
 """
 
 from __future__ import annotations
@@ -69,8 +69,3 @@ def generate() -> Tables:
         states=states,
         accepting=queue.index(table.end_states[START]),
     )
-
-
-if __name__ == "__main__":
-    text = json.dumps(generate(), separators=(",", ":"))
-    (shipped("grammars") / "spec.json").write_text(text + "\n", "utf-8")

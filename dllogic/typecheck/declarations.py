@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from dllogic.errors import SpecError, did_you_mean
 from dllogic.source import Source, Span
 from dllogic.syntax import ast, parse
-from dllogic.syntax.limits import MAX_ERRORS, MAX_SIZE, deep_stack
+from dllogic.syntax.limits import MAX_ERRORS, MAX_SIZE, headroom
 from dllogic.typecheck import ports, roles
 from dllogic.typecheck import types as t
 from dllogic.typecheck.inference import Inference, Tainted
@@ -20,7 +20,7 @@ from dllogic.typecheck.symbols import Facts, Symbol, Use
 from dllogic.typecheck.types import Atom, Con, Record, Type, Var
 
 _OPERATORS = {"Addition": "+-", "Multiplication": "*/"}
-_BASE_ALLOWANCE, _STEPS_PER_CHARACTER = 1_000_000, 30
+_BASE_ALLOWANCE, _STEPS_PER_CHARACTER = 300_000, 30
 
 
 class Declared(NamedTuple):
@@ -62,7 +62,7 @@ def check(source: Source) -> CheckedSpec:
 
 def analyse(source: Source) -> CheckedSpec:
     """As `check`, but returns the errors with all that could be learnt in spite of them."""
-    with deep_stack:
+    with headroom:
         return _Checker(source).run()
 
 
@@ -90,7 +90,7 @@ class _Checker:
             self.resources,
             self.properties,
             self.logics,
-            self.module.warnings[:MAX_ERRORS],
+            (self.module.warnings + self.solver.warnings)[:MAX_ERRORS],
             errors,
             self.scope.globals,
             self.facts,
@@ -105,6 +105,7 @@ class _Checker:
         try:
             if not declaration.broken:
                 self._check(declaration, symbol)
+                self.solver.spend(len(self.scope.resources))
         except Tainted:
             pass
         except SpecError as error:

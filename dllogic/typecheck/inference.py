@@ -9,6 +9,7 @@ from typing import Any
 from dllogic.errors import SpecError, did_you_mean
 from dllogic.syntax import ast
 from dllogic.syntax.limits import MAX_ERRORS, MAX_NESTING
+from dllogic.syntax.mistakes import too_deep
 from dllogic.typecheck import rules
 from dllogic.typecheck import types as t
 from dllogic.typecheck.library import DEPENDENT, LOGIC, OPERAND_SHAPE, REDUCTIONS
@@ -41,8 +42,7 @@ class Inference:
     def visit(self, expr: ast.Expr, expected: Type | None = None) -> Type:
         self._depth += 1
         if self._depth > MAX_NESTING:
-            hint = "name some of its parts in definitions of their own"
-            raise SpecError(f"this is nested more than {MAX_NESTING} deep", expr.span, hint)
+            raise too_deep(expr.span)
         key = expr.operator if isinstance(expr, ast.Operation) else type(expr)
         found = _VISITORS[key](self, expr, expected)
         if expected:
@@ -71,8 +71,7 @@ class Inference:
 
     def _name(self, expr: ast.Name, _: Type | None) -> Type:
         symbol = self._scope.find(expr.text)
-        # A long name in capitals is far likelier to be a misspelt type than a type variable.
-        if not symbol and self.collects_implicits and not expr.text[:-2][:1].isupper():
+        if not symbol and self.collects_implicits and self._is_type_variable(expr.text):
             symbol = self.implicit(expr, expr.text, Var())
         if not symbol and len(self._errors) < MAX_ERRORS:
             self._errors.append(self._scope.unknown(expr))
@@ -83,9 +82,15 @@ class Inference:
             raise SpecError(f"`{symbol.name}` must be given its arguments here", expr.span)
         return self._use(expr, symbol)
 
+    def _is_type_variable(self, name: str) -> bool:
+        """`Imge` and `real` are far likelier to be misspelt types than variables."""
+        similar = self._scope.find(name.capitalize())
+        return len(name) <= 2 or not (name[0].isupper() or (similar and similar.meaning))
+
     def _use(self, expr: ast.Name, symbol: Symbol) -> Type:
         self._scope.use(symbol)
-        type, instance = symbol.type, {}
+        type = symbol.type
+        instance: t.Substitution = {}
         if symbol.kind not in ("local", "implicit") and (
             type.open or symbol.needs or symbol.implicits
         ):
@@ -191,7 +196,10 @@ class Inference:
         result: Type = BOOL
         body: Type = BOOL
         if expr.domain:
-            type, _ = self._parts(self.visit(expr.domain), "Vector", expr.domain)
+            type, length = self._parts(self.visit(expr.domain), "Vector", expr.domain)
+            if expr.keyword == "foreach":
+                body = Var()
+                result = t.vector(body, length)
         elif expr.keyword == "foreach":
             body, length = self._parts(expected if _is_vector(expected) else None, "Vector", expr)
             self._solver.require(FIXED_LENGTH, expr.span, "", length)

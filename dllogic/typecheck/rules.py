@@ -11,6 +11,7 @@ from dllogic.typecheck.solver import (
     FIXED_LENGTH,
     GIVE_UP,
     LENGTHS,
+    LIKE_FACTOR,
     LIKE_PARTNER,
     LIKE_SCALAR,
     SCALARS,
@@ -22,6 +23,12 @@ from dllogic.typecheck.solver import (
 from dllogic.typecheck.types import NAT, REAL, Con, Record, Type, Var, resolve, show
 
 _ON_NATURALS = ("+", "*")
+_SCALING = ("*", "/", "^")
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+_OPERATORS_OF: dict[object, tuple[str, ...]] = {
+    "Nat": _ON_NATURALS + _COMPARISONS,
+    "Index": _COMPARISONS,
+}
 
 
 def _whole_number(solver: Solver, c: Constraint) -> Sequence[Var]:
@@ -41,7 +48,12 @@ def _whole_number(solver: Solver, c: Constraint) -> Sequence[Var]:
     elif blocker := _open_dimensions(type):
         return [blocker]
     elif type not in (REAL, NAT):
-        hint = f"write `[{c.detail}]` or use `const`" if type.head == "Vector" else None
+        hints: dict[object, str] = {
+            "Vector": f"write `[{c.detail}]`, or use `const`",
+            "->": "a product is written with `*`",
+            "Bool": "write `True` or `False`",
+        }
+        hint = hints.get(type.head)
         raise SpecError(f"expected `{show(type)}`, but this is a number", c.span, hint)
     return ()
 
@@ -92,11 +104,14 @@ def _numeric(solver: Solver, c: Constraint) -> Sequence[Var]:
     hint = None
     if isinstance(inner.head, Record):
         if c.detail in set(inner.head.supports) or c.detail in _COMPARISONS:
-            for field in t.fields_of(inner).values():
-                solver.require(NUMERIC, c.span, c.detail, field)
+            key = (c.detail, inner.head, *map(resolve, inner.args))
+            if key not in solver.settled:
+                for field in t.fields_of(inner).values():
+                    solver.require(NUMERIC, c.span, c.detail, field)
+                solver.settled.add(key)
             return ()
         hint = "a record may declare `supports Addition, Multiplication`"
-    elif inner is REAL or (inner is NAT and c.detail in _ON_NATURALS) or (c.detail in _COMPARISONS and (inner is NAT or inner.head == "Index")):
+    elif inner is REAL or c.detail in _OPERATORS_OF.get(inner.head, ()):
         return ()
     elif inner.head == "Index":
         hint = "indices have no arithmetic; compare them instead, as in `i < j => ...`"
@@ -105,9 +120,6 @@ def _numeric(solver: Solver, c: Constraint) -> Sequence[Var]:
     elif inner is t.BOOL:
         hint = "combine truth values with `and`, `or`, `not` and `=>`"
     raise SpecError(f"`{c.detail}` does not apply to `{show(c.types[0])}`", c.span, hint)
-
-
-_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 def _is_scalar(type: Type) -> bool:
@@ -150,7 +162,9 @@ def _common(solver: Solver, c: Constraint, a: Type, b: Type) -> Type:
     """The type to which two operands of known form broadcast."""
     for scalar, other in ((a, b), (b, a)):
         if _is_scalar(scalar) and t.head(other) in ("Vector", "Tensor"):
-            _, element = t.split(other)
+            lengths, element = t.split(other)
+            for length in lengths:
+                solver.require(FIXED_LENGTH, c.span, "", length)
             if isinstance(scalar, Var):
                 whole = element is NAT or t.head(element) == "Index"
                 solver.unify(NAT if whole else REAL, scalar, c.span)
@@ -186,11 +200,27 @@ def _comparison(solver: Solver, c: Constraint) -> Sequence[Var]:
 
 
 def _guess_like_partner(solver: Solver, c: Constraint) -> None:
-    """An unknown operand is taken to be like a partner that is more than a number."""
+    if c.detail not in _SCALING:
+        _copy_partner(solver, c)
+
+
+def _guess_like_factor(solver: Solver, c: Constraint) -> None:
+    """In `t * v` alone, `t` is a tensor as it is in Vehicle, though a scalar may be meant."""
+    partner = _copy_partner(solver, c)
+    if partner and c.detail in _SCALING and t.head(partner) == "Vector":
+        message = f"both operands of this `{c.detail}` are taken to be `{show(partner)}`"
+        hint = "give the variable a type, such as `(t : Real)`, to say which you mean"
+        solver.warnings.append(SpecError(message, c.span, hint))
+
+
+def _copy_partner(solver: Solver, c: Constraint) -> Type | None:
+    """Take an unknown operand to be like a partner that is more than a number."""
     a, b = resolve(c.types[0]), resolve(c.types[1])
     for unknown, partner in ((a, b), (b, a)):
         if _unknown(unknown) and not _unknown(partner) and not _is_scalar(partner):
             solver.unify(partner, unknown, c.span)
+            return partner
+    return None
 
 
 def _guess_alike(solver: Solver, c: Constraint) -> None:
@@ -259,7 +289,11 @@ def _cannot_infer(_: Solver, c: Constraint) -> None:
     raise SpecError(f"cannot infer the {what} of `{c.detail}`", c.span, hint)
 
 
-_ALIKE = {LIKE_PARTNER: _guess_like_partner, LIKE_SCALAR: _guess_alike}
+_ALIKE = {
+    LIKE_PARTNER: _guess_like_partner,
+    LIKE_FACTOR: _guess_like_factor,
+    LIKE_SCALAR: _guess_alike,
+}
 
 WHOLE_NUMBER = Rule(_whole_number, {SCALARS: _guess_real})
 LENGTH = Rule(_length, {LENGTHS: _guess_length})

@@ -12,6 +12,7 @@ from dllogic.typecheck.library import LIBRARY, LOGIC
 from dllogic.typecheck.symbols import Facts, Symbol
 from dllogic.typecheck.types import Record
 
+_LONGEST_MISSPELLING = 100
 _RENAMED = {
     "Int": "use `Real`, `Nat` or `Index n`",
     "Float": "write `Real`",
@@ -78,6 +79,6 @@ class Scope:
             return SpecError(f"`{name.text}` is used before it is declared", name.span, hint)
         visible = [key for key, symbol in self._locals.items() if symbol]
         known = [*LIBRARY, *self.fields, *self.globals, *visible]
-        advice = _RENAMED.get(name.text) or did_you_mean(name.text, known)
+        advice = _RENAMED.get(name.text) or did_you_mean(name.text[:_LONGEST_MISSPELLING], known)
         advice = advice or "declare it above, or bind it with `forall` or `let`"
         return SpecError(f"unknown name `{name.text}`", name.span, advice)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from dllogic.errors import SpecError
@@ -19,7 +19,7 @@ class Rule(NamedTuple):
     """
 
     attempt: Callable[[Solver, Constraint], Sequence[Var]]
-    defaults: dict[int, Callable[[Solver, Constraint], None]]
+    defaults: Mapping[int, Callable[[Solver, Constraint], None]]
 
 
 class Constraint:
@@ -50,6 +50,8 @@ class Solver:
 
     def __init__(self, allowance: int) -> None:
         self.allowance = allowance
+        self.warnings: list[SpecError] = []
+        self.settled: set[Hashable] = set()  # for a rule to note what it need not check again
         self._pending: list[Constraint] = []
         self._woken: list[Constraint] = []
 
@@ -203,10 +205,14 @@ def _hint(expected: Type, found: Type) -> str | None:
         if lengths.count(t.ANY_LENGTH) == 1:
             return "a `List` has no fixed length, so it is not a `Vector` or a `Tensor`"
         return "the shapes and the elements must agree"
+    if wanted == "Type":
+        return "`->` builds a type; implication is `=>`" if got == "Bool" else None
     if got == "Vector":
         return "take one element with `! i`"
     if wanted == "Vector":
         return "build a tensor with `[a, b]`, `foreach` or `const`"
+    if wanted == "Index":
+        return "an index is a whole number, a label or the variable of a `forall` or `foreach`"
     if (wanted, got) == ("Bool", "Real"):
         return "compare it with something, as in `x > 0`"
     return None
@@ -252,7 +258,7 @@ def _undecided_sizes(_: Solver, c: Constraint) -> None:
 
 
 # The turns at which guesses are made.
-LENGTHS, LIKE_PARTNER, LIKE_SCALAR, SCALARS, GIVE_UP = range(5)
+LENGTHS, LIKE_PARTNER, LIKE_FACTOR, LIKE_SCALAR, SCALARS, GIVE_UP = range(6)
 
 SAME_SIZE = Rule(_same_size, {GIVE_UP: _undecided_sizes})
 FIXED_LENGTH = Rule(_fixed_length, {GIVE_UP: drop})

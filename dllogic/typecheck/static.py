@@ -36,6 +36,9 @@ class Static:
             case ast.Apply():
                 value = self.evaluate(expr.function, given)
                 for argument in expr.arguments:
+                    if not callable(value):
+                        hint = "is a type misspelt, or not declared yet?"
+                        raise SpecError("this type takes no arguments", expr.function.span, hint)
                     value = value(self.evaluate(argument, given))
                 return value
             case ast.Lambda():

@@ -15,10 +15,8 @@ from dllogic.core.elaborate.values import (
     UNIT,
     Function,
     Items,
-    Neighbours,
     Unsupported,
     Value,
-    apply,
     is_tensor,
     known,
     level_of,
@@ -78,15 +76,6 @@ def _transpose(tensor: Value) -> Value:
     return rest(())
 
 
-def _map(function: Value, *lists: Value) -> Value:
-    level = level_of([function, *lists])
-    if isinstance(texts := lists[0], Neighbours):
-        return Neighbours(
-            texts.resource, texts.text, lambda x: apply(function, texts.view(x)), level
-        )
-    return sequences.zipped(partial(apply, function), *lists, level=level)
-
-
 def _dot(a: Value, b: Value) -> Value:
     return reduce(Op.SUM, arithmetic(Op.MUL, a, b))
 
@@ -107,7 +96,7 @@ def _cosine(a: Value, b: Value) -> Value:
     return arithmetic(Op.DIV, _dot(a, b), arithmetic(Op.MUL, *norms))
 
 
-_UNARY: dict[str, Callable[[Value], Value]] = {
+_UNARY: dict[str, Callable[..., Value]] = {
     **{name: partial(arithmetic, Op[name.upper()]) for name in ("abs", "exp", "log", "sqrt")},
     **{name: partial(reduce, op) for name, op in REDUCTIONS.items()},
     "bigAnd": partial(reduce, Op.ALL),
@@ -122,7 +111,7 @@ _UNARY: dict[str, Callable[[Value], Value]] = {
     "transpose": _transpose,
     "indices": lambda size: tabulate(_natural(size), lambda position: position, -1),
 }
-_BINARY: dict[str, Callable[[Value, Value], Value]] = {
+_BINARY: dict[str, Callable[..., Value]] = {
     **{name: partial(arithmetic, SYMBOLS[symbol]) for name, symbol in OPERATOR_NAMES.items()},
     **{name: partial(compare, Relation(symbol)) for name, symbol in COMPARISON_NAMES.items()},
     "min": partial(arithmetic, Op.MIN),
@@ -131,13 +120,13 @@ _BINARY: dict[str, Callable[[Value, Value], Value]] = {
     "cosineSimilarity": _cosine,
     "cosineDistance": lambda a, b: arithmetic(Op.SUB, Fraction(1), _cosine(a, b)),
     "const": _const,
-    "map": _map,
+    "map": folds.mapped,
     "append": lambda xs, ys: sequences.literal(items(xs) + items(ys)),
     "forallInList": partial(folds.over_list, Op.ALL),
     "existsInList": partial(folds.over_list, Op.ANY),
     "typeAnn": lambda _, value: value,
 }
-_TERNARY: dict[str, Callable[..., Value]] = {"fold": folds.fold, "zipWith": _map}
+_TERNARY: dict[str, Callable[..., Value]] = {"fold": folds.fold, "zipWith": folds.mapped}
 _CONSTANTS: dict[str, Value] = {
     "True": build.TRUE,
     "False": build.FALSE,

@@ -12,7 +12,7 @@ from dllogic.core.elaborate.instances import Instance
 from dllogic.core.elaborate.values import Unsupported, apply, node
 from dllogic.core.graph import Axis, Formula, Node
 from dllogic.errors import SpecError
-from dllogic.syntax.limits import deep_stack
+from dllogic.syntax.limits import headroom
 from dllogic.typecheck import CheckedSpec, Declared
 from dllogic.typecheck import types as t
 from dllogic.typecheck.library import OPERAND_SHAPE
@@ -50,7 +50,7 @@ def apply_logic(
 def _limited(declared: Declared) -> Iterator[None]:
     name, span = declared.name, declared.span
     try:
-        with deep_stack, work.allowance(len(span.source.text)):
+        with headroom, work.allowance(len(span.source.text)):
             yield
     except Unsupported as fault:
         raise SpecError(fault.message, span, fault.hint) from None

@@ -95,18 +95,20 @@ class Evaluator:
             # Reading `1e-999999999` exactly would take a gigabyte, to end as the float 0.
             return Fraction(expr.text) if float(expr.text) else Fraction(0)
         type, value = frame.types.concrete(self._numbers[id(expr)]), int(expr.text)
-        if type.head == "Index" and isinstance(limit := t.head(type.args[0]), int):
-            if value >= limit:
-                raise Unsupported(f"index {value} is out of range, as the size here is {limit}")
+        limit = t.head(type.args[0]) if type.head == "Index" else None
+        if isinstance(limit, int) and value >= limit:
+            raise Unsupported(f"index {value} is out of range, as the size here is {limit}")
         return value if type.head in ("Index", "Nat") else Fraction(value)
 
     def _apply(self, expr: ast.Apply, frame: Frame) -> Value:
         function = self.evaluate(expr.function, frame)
         arguments = [self.evaluate(argument, frame) for argument in expr.arguments]
         use = self._uses.get(id(expr.function))
-        if use and use.symbol.kind == "library" and len(arguments) == 2:
-            if reduction := REDUCTIONS.get(use.symbol.name):
-                return folds.joined(reduction, node(apply(function, arguments[1])), arguments[0])
+        reduction = (
+            REDUCTIONS.get(use.symbol.name) if use and use.symbol.kind == "library" else None
+        )
+        if reduction and len(arguments) == 2:  # an older form, with a start value
+            return folds.joined(reduction, node(apply(function, arguments[1])), arguments[0])
         return UNIT if function is UNIT else apply(function, *arguments)
 
     def _closure(self, expr: ast.Lambda | ast.Quantifier, frame: Frame) -> Function:
@@ -138,6 +140,8 @@ class Evaluator:
         body, binder = self._closure(expr, frame), expr.binder
         if expr.domain:
             elements = self.evaluate(expr.domain, frame)
+            if expr.keyword == "foreach":
+                return folds.mapped(body, elements)
             return folds.over_list(_FINITE[expr.keyword], body, elements, binder.name, binder.span)
         type = frame.types.concrete(self._uses[id(binder)].type)
         if expr.keyword == "foreach":

@@ -1,10 +1,12 @@
-"""Quantifiers and folds over lists: one reduction over an axis wherever that is possible."""
+"""Quantifiers, maps and folds over lists: one axis, and no loop, wherever that is possible."""
 
 from __future__ import annotations
 
+from functools import partial
+
 from dllogic.core import build
 from dllogic.core.elaborate.operators import arithmetic
-from dllogic.core.elaborate.sequences import CONNECTIVES, at, is_literal, items, length
+from dllogic.core.elaborate.sequences import CONNECTIVES, at, is_literal, items, length, zipped
 from dllogic.core.elaborate.values import (
     Compound,
     Items,
@@ -49,6 +51,15 @@ def over_list(
         if body.calls or not is_literal(elements) or axis.size > _SHORT_LIST:
             return build.reduce(op, [axis], body)
     return build.connective(CONNECTIVES[op], [node(apply(predicate, x)) for x in items(elements)])
+
+
+def mapped(function: Value, *lists: Value) -> Value:
+    level = level_of([function, *lists])
+    if isinstance(texts := lists[0], Neighbours):
+        return Neighbours(
+            texts.resource, texts.text, lambda x: apply(function, texts.view(x)), level
+        )
+    return zipped(partial(apply, function), *lists, level=level)
 
 
 def joined(reduction: Op, reduced: Node, start: Value) -> Value:

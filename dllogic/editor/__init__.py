@@ -1,0 +1,1 @@
+"""Editor support, over the Language Server Protocol."""

@@ -118,8 +118,6 @@ def _load_tensor(port: Port, reference: str, base: Path) -> Any:
     # Tables hold only floats. What is not a whole number stays, for the binding to report.
     if port.sort is Sort.INDEX and tensor.is_floating_point() and not tensor.frac().any():
         tensor = tensor.long()
-    if port.sort is Sort.BOOL and ((tensor == 0) | (tensor == 1)).all():
-        tensor = tensor.bool()
     return fit_rows(port, tensor)
 
 

@@ -259,6 +259,10 @@ _SPELLINGS: dict[str, Callable[..., str]] = {
     "mul rmul imul": partial(_arithmetic, "Mul"),
     "div truediv itruediv": partial(_arithmetic, "Div"),
     "neg": lambda r, y, x: r.affine(x, -1, 0),
+    "pow": lambda r, y, x, exponent: r.add("Pow", x, torch.as_tensor(exponent)),
+    "index_select": lambda r, y, x, dim, index: r.add(
+        "Gather", x, index.numpy(force=True), axis=dim
+    ),
     "linear": _linear,
     "conv1d conv2d conv3d": _convolution,
     "max_pool1d max_pool2d max_pool3d": _max_pool,

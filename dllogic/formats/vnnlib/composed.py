@@ -80,7 +80,7 @@ def _term(map_: LinearMap, x: Tensor, size: int, bias: Tensor | None) -> Tensor:
             return functional.linear(x, map_.pull(torch.eye(size)[None])[0], bias)
         return functional.linear(x, map_.apply(torch.eye(width)[None])[0].T, bias)
     elif isinstance(map_, Select):
-        y = x[:, map_.positions.flatten()]
+        y = x.index_select(1, map_.positions.flatten())
     else:
         y = map_.apply(x) if isinstance(map_, Place) else map_.apply(x[None])[0]
     return y if bias is None else y + bias

@@ -78,8 +78,9 @@ def cut_out_network(query: Query, networks: Sequence[nn.Module]) -> Cut | None:
             margins = query.function(points, *data)
         return torch.cat([*seen, margins], 1)
 
+    joint = torch.cat([point, y.reshape(1, -1).to(point)], 1).expand(len(query.piece.lower), -1)
     try:
-        graph = trace(function, torch.cat([point, y.reshape(1, -1).to(point)], 1), query.data)
+        graph = trace(function, joint, query.data)
     except Unsupported:
         return None
     return Cut(Call(network, tuple(x.shape[1:]), tuple(y.shape[1:])), graph)

@@ -3,21 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader
 
 from dllogic.api import Property, Spec, compile_spec
 from dllogic.errors import BindingError, InputError
 from dllogic.formats.resources import parse_parameter
 from dllogic.training import data
-from dllogic.training.choices import Objects, check_names, make_task, make_term, settled, with_task
+from dllogic.training.choices import (
+    Objects,
+    check_names,
+    make_task,
+    make_term,
+    search_steps,
+    settled,
+    with_task,
+)
 from dllogic.training.guard import LONG_SEARCH
 from dllogic.training.networks import fitted, initialise_for_bounds, make_network, shape_of
 from dllogic.training.options import Options
-from dllogic.training.rows import Batch, Stream, Table
+from dllogic.training.rows import Batch, Stream, check_lengths
 from dllogic.training.schedules import RADIUS
 from dllogic.training.tensor_job import TensorJob
 from dllogic.typecheck.signatures import Resource
@@ -31,54 +41,19 @@ def build_job(options: Options, objects: Objects | None = None) -> TensorJob:
     torch.manual_seed(options.seed)
     spec = compile_spec(options.spec)
     properties = _chosen(spec, options)
-    used = {name: spec.resources[name] for p in properties for name in p.resources}
-    datasets = {name: r for name, r in used.items() if r.kind == "dataset"}
-    given = {**options.dataset, **objects.dataset}
-    task_columns = [name for name in (options.inputs, options.targets) if name]
-    if objects.task is None:
-        check_names(given, [*_of_kind(spec, "dataset"), *task_columns], "data set")
-    columns = {name: data.as_column(value, datasets.get(name)) for name, value in given.items()}
-
-    test: Batch = {}
-    unbound = {name: r for name, r in datasets.items() if name not in columns}
-    if options.data is None and objects.data is None and unbound and not columns:
-        options = replace(options, data=SAMPLE)
-    if options.data is not None and objects.data is None:
-        images, test = data.image_columns(options.data, unbound)
-        columns = {**images, **columns}
-        inputs, targets = images
-        options = replace(
-            options, inputs=options.inputs or inputs, targets=options.targets or targets
-        )
-        if RADIUS in used:
-            options = replace(options, parameter={RADIUS: _IMAGE_RADIUS} | options.parameter)
-    task_columns = [name for name in (options.inputs, options.targets) if name]
-    streamed = list(dict.fromkeys([*unbound, *task_columns]))
-    streamed = [name for name in streamed if name not in columns]
-    if isinstance(objects.test, Mapping):
-        given_test = {**options.test, **objects.test}
-        check_names(given_test, [*columns, *streamed], "data set")
-        test = {**test, **{k: data.as_column(v, datasets.get(k)) for k, v in given_test.items()}}
-    else:
-        test = data.first_rows(objects.test, streamed, max(options.evaluation_rows, 1))
-
-    guarded = options.guard and options.sampler == "pgd" and objects.sampler is None
-    guarded &= (options.search_steps or (1 if options.warm_start else LONG_SEARCH)) < LONG_SEARCH
-    if objects.data is None:
-        by_row = _by_row(columns, properties, datasets, options, objects.task is not None)
-        split = data.split_columns({name: columns[name] for name in by_row}, test, options, guarded)
-    else:
-        split = data.split_loader(objects.data, streamed, test, options, guarded)
-        if isinstance(objects.data, torch.utils.data.DataLoader) and objects.data.batch_size:
-            options = replace(options, batch_size=objects.data.batch_size)
-    seen = {name: data.squeezed(column, datasets.get(name)) for name, column in split.seen.items()}
-    if test and (missing := [name for name in seen if name not in test]):
-        raise InputError(f"`test` gives no rows for `{missing[0]}`")
-    if test:
-        Table(test)
+    used = {name: resource for p in properties for name, resource in p.resources.items()}
+    datasets = {
+        name: r for name, r in spec.resources.items() if name in used and r.kind == "dataset"
+    }
+    options, columns, test = _columns(spec, datasets, options, objects)
+    split = _split(columns, test, properties, datasets, options, objects)
+    if isinstance(objects.data, DataLoader) and objects.data.batch_size:
+        options = replace(options, batch_size=objects.data.batch_size)
+    if options.data is not None and RADIUS in used:
+        options = replace(options, parameter={RADIUS: _IMAGE_RADIUS} | options.parameter)
 
     parameters = _parameters(spec, options)
-    sizes = data.sizes_in({**columns, **seen}, datasets)
+    sizes = data.sizes_in({**columns, **split.seen}, datasets)
     sizes |= {name: value for name, value in parameters.items() if type(value) is int}
     originals = _networks(spec, used, options, objects, sizes, parameters)
     shapes = {name: shape_of(used[name].inputs, sizes) for name in originals}
@@ -86,34 +61,24 @@ def build_job(options: Options, objects: Objects | None = None) -> TensorJob:
         name: fitted(network, shapes[name], shape_of(used[name].outputs, sizes))
         for name, network in originals.items()
     }
-    whole = {name: column for name, column in columns.items() if name not in seen}
-    resources = {**parameters, **networks, **whole}
-    for name, resource in used.items():
-        if name not in resources and name not in seen and not resource.inferred:
-            flag = "-p" if resource.kind == "parameter" else "-d"
-            hint = f"give it with {flag} {name}:{'VALUE' if flag == '-p' else 'FILE'}"
-            raise BindingError(f"the {resource.kind} `{name}` is not bound", resource.span, hint)
-
-    modules = {name: net for name, net in originals.items() if isinstance(net, nn.Module)}
-    module = next(iter(modules.values())) if len(modules) == 1 else nn.ModuleDict(modules)
+    trained = {
+        name: network
+        for name, network in originals.items()
+        if isinstance(network, nn.Module) and name not in options.frozen
+    }
+    module = next(iter(trained.values())) if len(trained) == 1 else nn.ModuleList(trained.values())
     if not any(p.requires_grad for p in module.parameters()):
         raise InputError("there is nothing to train: no network has a trainable parameter")
-    options = with_task(options, objects, used, seen, sizes)
-    task = make_task(options, objects, module, networks, seen, shapes)
+    whole = {name: column for name, column in columns.items() if name not in split.seen}
+    resources = {**parameters, **networks, **whole}
+    _check_bound(used, {*resources, *split.seen})
+
+    options = with_task(options, objects, used, split.seen, sizes)
+    task = make_task(options, objects, module, networks, split.seen, shapes)
     options = settled(options, objects, spec, split, task)
-    terms = []
-    for name in (p.name for p in properties):
-        by_row = [column for column in spec[name].resources if column in seen]
-        cut = by_row if name in options.per_batch else spec[name].batched
-        stays = [c for c in by_row if c not in cut or any(o not in seen for o in cut)]
-        if absent := [column for column in stays if column not in columns]:
-            raise BindingError(
-                f"`{name}` reads `{absent[0]}` whole, so it cannot come in batches",
-                datasets[absent[0]].span,
-                f"bind it as a tensor, or to relate each batch's rows set per_batch={name!r}",
-            )
-        warm = len(by_row) > len(stays) and not isinstance(split.rows, Stream)
-        terms.append(make_term(name, options, objects, warm, {c: columns[c] for c in stays}))
+    terms = [_term(p, options, objects, columns, split) for p in properties]
+    for term in terms:  # so that a fault is named by its row in the data, and not in a batch
+        term.bind({**resources, **split.seen, **columns})
     return TensorJob(
         options=options,
         source=spec.source.text,
@@ -121,13 +86,94 @@ def build_job(options: Options, objects: Objects | None = None) -> TensorJob:
         terms=terms,
         resources=resources,
         rows=split.rows,
-        held_out={k: data.squeezed(c, datasets.get(k)) for k, c in split.held_out.items()},
-        test={k: data.squeezed(c, datasets.get(k)) for k, c in split.test.items() if k in seen},
-        seen=seen,
+        held_out=split.held_out,
+        test=split.test,
+        seen=split.seen,
         datasets=datasets,
         shapes=shapes,
+        trained=trained,
         task=task,
     )
+
+
+def _task_columns(options: Options) -> list[str]:
+    return [name for name in (options.inputs, options.targets) if name]
+
+
+def _columns(
+    spec: Spec, datasets: Mapping[str, Resource], options: Options, objects: Objects
+) -> tuple[Options, Batch, Batch]:
+    """The data sets in memory, any test images, and the options that name those as the task's."""
+    given = {**options.dataset, **objects.dataset}
+    if objects.task is None:
+        check_names(given, [*_of_kind(spec, "dataset"), *_task_columns(options)], "data set")
+    columns = {name: data.as_column(value, datasets.get(name)) for name, value in given.items()}
+    source = options.data or (SAMPLE if datasets and not columns else None)
+    if source is None or objects.data is not None:
+        return options, columns, {}
+    images, test = data.image_columns(
+        source, {k: r for k, r in datasets.items() if k not in columns}
+    )
+    inputs, targets = images
+    named = {"inputs": options.inputs or inputs, "targets": options.targets or targets}
+    return options.updated(named | {"data": source}), {**images, **columns}, test
+
+
+def _split(
+    columns: Batch,
+    test: Batch,
+    properties: list[Property],
+    datasets: Mapping[str, Resource],
+    options: Options,
+    objects: Objects,
+) -> data.Split:
+    loaded = [n for n in dict.fromkeys([*datasets, *_task_columns(options)]) if n not in columns]
+    if isinstance(objects.test, Mapping):
+        given = {**options.test, **objects.test}
+        check_names(given, [*columns, *loaded], "data set")
+        test = {**test, **{k: data.as_column(v, datasets.get(k)) for k, v in given.items()}}
+    else:
+        test = data.first_rows(objects.test, loaded, max(options.evaluation_rows, 1))
+    guarded = options.guard and options.sampler == "pgd" and objects.sampler is None
+    guarded &= 0 < search_steps(options, options.warm_start) < LONG_SEARCH
+    if objects.data is None:
+        by_row = _by_row(columns, properties, datasets, options, objects.task is not None)
+        split = data.split_columns({name: columns[name] for name in by_row}, test, options, guarded)
+    else:
+        split = data.split_loader(objects.data, loaded, test, options, guarded)
+    if test and (missing := [name for name in split.seen if name not in test]):
+        raise InputError(f"`test` gives no rows for `{missing[0]}`")
+    seen, held_out, test = (
+        {k: data.squeezed(v, datasets.get(k)) for k, v in part.items() if k in split.seen}
+        for part in split[1:]
+    )
+    check_lengths(test)
+    return data.Split(split.rows, seen, held_out, test)
+
+
+def _check_bound(used: Mapping[str, Resource], bound: Collection[str]) -> None:
+    for name, resource in used.items():
+        if name not in bound and not resource.inferred:
+            flag = f"-p {name}:VALUE" if resource.kind == "parameter" else f"-d {name}:FILE"
+            message = f"the {resource.kind} `{name}` is not bound"
+            raise BindingError(message, resource.span, f"give it with {flag}")
+
+
+def _term(
+    p: Property, options: Options, objects: Objects, columns: Batch, split: data.Split
+) -> Term:
+    in_batches = [name for name in p.resources if name in split.seen]
+    cut = in_batches if p.name in options.per_batch else p.batched
+    can_cut = all(name in split.seen for name in cut)
+    whole = [name for name in in_batches if name not in cut or not can_cut]
+    if absent := [name for name in whole if name not in columns]:
+        raise BindingError(
+            f"`{p.name}` reads `{absent[0]}` whole, so it cannot come in batches",
+            p.resources[absent[0]].span,
+            f"bind it as a tensor, or to relate each batch's rows set per_batch={p.name!r}",
+        )
+    has_ids = len(in_batches) > len(whole) and not isinstance(split.rows, Stream)
+    return make_term(p.name, options, objects, has_ids, {name: columns[name] for name in whole})
 
 
 def _of_kind(spec: Spec, kind: str) -> list[str]:
@@ -150,7 +196,7 @@ def _by_row(
     custom_task: bool,
 ) -> list[str]:
     """The columns to cut into batches. Any of another length than the task's stay whole."""
-    names = [name for name in (options.inputs, options.targets) if name in columns]
+    names = [name for name in _task_columns(options) if name in columns]
     names += [name for name in columns if custom_task and name not in datasets]
     tied = set(names)
     for p in properties:
@@ -158,7 +204,7 @@ def _by_row(
         cut = sorted(name for name in read if name in columns)
         if not all(isinstance(columns[name], Tensor) for name in cut):
             continue  # records stay whole
-        Table({name: columns[name] for name in cut})
+        check_lengths({name: columns[name] for name in cut})
         names += cut
     if not names:
         return []
@@ -181,7 +227,7 @@ def _networks(
     parameters: Mapping[str, Any],
 ) -> dict[str, Any]:
     given = {**options.network, **objects.network}
-    check_names(given, _of_kind(spec, "network"), "network")
+    check_names([*given, *options.frozen], _of_kind(spec, "network"), "network")
     check_names([options.model], NETWORKS, "built-in network")
     networks = {}
     for name, resource in used.items():
@@ -193,4 +239,6 @@ def _networks(
             networks[name] = make_network(resource, network, sizes)
             if options.init == "certified" and isinstance(network, str) and network in NETWORKS:
                 initialise_for_bounds(networks[name], parameters.get(RADIUS, 0.0))
+            if name in options.frozen and isinstance(networks[name], nn.Module):
+                networks[name] = deepcopy(networks[name]).eval().requires_grad_(False)
     return networks

@@ -26,7 +26,7 @@ from dllogic.training.rows import Batch
 from dllogic.typecheck.signatures import Resource, Sort
 from dllogic.vision import NETWORKS
 
-_FEWEST_STEPS, _FEWEST_EPOCHS = 900, 3
+_FEWEST_STEPS, _FEWEST_EPOCHS = 600, 3
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def with_task(
     networks = [name for name, resource in used.items() if resource.kind == "network"]
     check_names(filter(None, [options.task_network]), networks, "network")
     check_names(filter(None, [options.inputs, options.targets]), columns, "data set")
-    name = options.task_network or _only(networks)
+    name = options.task_network or _only(n for n in networks if n not in options.frozen)
     if objects.task is not None or options.task == "none" or name is None:
         return options
     takes, gives = (shape_of(ports, sizes) for ports in (used[name].inputs, used[name].outputs))
@@ -82,8 +82,8 @@ def with_task(
         fits = gives is not None and column[0].numel() == prod(gives)
         is_class = not column.is_floating_point() or (targets in ports and ports[targets].limit)
         task = "regression" if fits and not is_class else "classification"
-    task = task or ("keep" if options.repair else "none")
-    return replace(options, task=task, task_network=name, inputs=inputs, targets=targets)
+    chosen = task or ("keep" if options.repair else "none")
+    return replace(options, task=chosen, task_network=name, inputs=inputs, targets=targets)
 
 
 def _only(names: Iterable[str]) -> str | None:
@@ -149,10 +149,13 @@ def settled(
     )
 
 
+def search_steps(options: Options, warm: bool) -> int:
+    return (1 if warm else LONG_SEARCH) if options.search_steps is None else options.search_steps
+
+
 def make_term(name: str, options: Options, objects: Objects, by_row: bool, whole: Batch) -> Term:
     warm = options.warm_start and by_row
-    steps = options.search_steps
-    steps = (1 if warm else LONG_SEARCH) if steps is None else steps
+    steps = search_steps(options, warm)
     step_size = options.step_size or (0.5 if warm and steps < 5 else None)
     # A warm search goes on at the next visit, so its last point is not worth a pass to rank.
     keep: Keep = "last" if warm and steps < 5 else "best"

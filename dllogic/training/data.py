@@ -30,6 +30,7 @@ from dllogic.training.rows import (
     Rows,
     Stream,
     Table,
+    check_lengths,
     named_columns,
     size_of,
     take,
@@ -115,7 +116,7 @@ def sizes_in(columns: Batch, datasets: Mapping[str, Resource]) -> dict[str, int]
 def split_columns(columns: Batch, test: Batch, options: Options, guarded: bool) -> Split:
     if not columns:
         return Split(NoRows(options.steps_per_epoch or _STEPS_WITHOUT_DATA), {}, {}, {})
-    Table(columns)
+    check_lengths(columns)
     train, held_out, spared = _cut(size_of(columns), options, bool(test), guarded)
     seen = take(columns, train)
     return Split(Table(seen), seen, _rows(columns, held_out), test or _rows(columns, spared))

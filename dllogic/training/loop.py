@@ -13,9 +13,9 @@ from typing import Any, cast
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object, send_to_device
-from torch import Tensor
+from torch import Tensor, nn
 
-from dllogic.errors import InputError
+from dllogic.errors import InputError, SpecError
 from dllogic.formats.atomic import write_atomically
 from dllogic.samplers import Bounds
 from dllogic.training import balance, guard
@@ -74,6 +74,10 @@ class Loop:
         self.state = State(options.as_table(), processes, dict.fromkeys(self.terms, 1.0))
         self.objective = accelerator.prepare(Objective(job, self._total, processes, self.repair))
         self.optimiser = Optimiser(job.module, options, accelerator)
+        if options.compile and any(isinstance(sampler, Bounds) for sampler in self.samplers):
+            raise InputError("`compile` does nothing for bounds, which never call the network")
+        modules = {k: v for k, v in job.resources.items() if isinstance(v, nn.Module)}
+        self.compiled = {k: torch.compile(v) for k, v in modules.items() if options.compile}
 
     def run(self, advance: Callable[[State], None]) -> None:
         """Train from `state` to the end, calling `advance` after each step."""
@@ -134,7 +138,14 @@ class Loop:
         if self.accelerator.device.type != "cpu":
             batch = send_to_device(batch, self.accelerator.device)
         norms = options.balance == "gradnorm" and state.step % balance.GRADNORM_EVERY == 0
-        outcome = self.objective(share._replace(batch=batch), self._under(values), weights, norms)
+        resources = self._under(values) | self.compiled
+        try:
+            outcome = self.objective(share._replace(batch=batch), resources, weights, norms)
+        except SpecError as error:
+            if not batch:
+                raise
+            message = f"{error.message} (in the batch of step {state.step + 1})"
+            raise type(error)(message, error.span, error.hint) from None
         self._account(outcome)
         # Each round of a repair settles before it is verified.
         period = self.steps_per_epoch if self.repair else self.steps

@@ -14,10 +14,24 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from dllogic.errors import InputError, did_you_mean
+from dllogic.vision import NETWORKS, SAMPLE
+from dllogic.vision.images import DOWNLOADS
 
 DEFAULT_SPEC = "dllogic:robustness"
 
-_NAMED_DATA = ("mnist-sample", "mnist", "fashion-mnist")
+_BUILT_IN = (SAMPLE, *DOWNLOADS, *NETWORKS)
+_SUFFIXES: tuple[str, ...] = (
+    ".spec",
+    ".vcl",
+    ".onnx",
+    ".py",
+    ".safetensors",
+    ".idx",
+    "ubyte",
+    ".gz",
+    ".npy",
+)
+_SUFFIXES += (".npz", ".csv", ".tsv", ".txt", ".jsonl", ".parquet")
 
 Schedule = list[tuple[float, float]]
 
@@ -44,6 +58,7 @@ class Options:
     data: str | None = _option(None, "images: mnist-sample, mnist, fashion-mnist or an IDX folder")
     test: dict[str, str] = _option(dict, "a data set's test rows (default: set aside a tenth)")
     model: str = _option("cnn-small", "the built-in network for images, where none is bound")
+    frozen: list[str] = _option(list, "networks that the spec reads but training leaves alone")
     per_batch: list[str] = _option(list, "properties that relate the rows of each batch")
 
     task: Literal["classification", "regression", "keep", "keep-max", "keep-min", "none"] | None = (
@@ -70,9 +85,9 @@ class Options:
     bound_method: Literal["interval", "crown-ibp", "crown"] = _option("crown-ibp", "for bounds")
     mix: float = _option(1.0, "the share of the bound in its blend with the PGD point", 0, 1)
 
-    epochs: int | None = _option(None, "passes over the data (default: at least 900 steps)", 1)
+    epochs: int | None = _option(None, "passes over the data (default: at least 600 steps)", 1)
     steps_per_epoch: int | None = _option(None, "for a stream, or no data (default 100)", 1)
-    batch_size: int = _option(64, "rows per step, over all processes", 1)
+    batch_size: int = _option(128, "rows per step, over all processes", 1)
     optimiser: Literal["adamw", "muon"] = _option("adamw", "how the weights are updated")
     learning_rate: float | None = _option(None, "the peak learning rate", 1e-12)
     warmup: float = _option(0.15, "the share of the run in which the learning rate rises", 0, 1)
@@ -154,12 +169,12 @@ def _with_paths_from(base: Path, table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _anchored(value: Any, base: Path) -> Any:
-    """Make absolute each reference that starts with a path in `base`. Other names stay."""
+    """Make absolute each reference that starts with a path. Names of other kinds stay."""
     if isinstance(value, dict):
         return {key: _anchored(item, base) for key, item in value.items()}
     if isinstance(value, list):
         return [_anchored(item, base) for item in value]
-    if not isinstance(value, str) or value.startswith("dllogic:") or value in _NAMED_DATA:
+    if not isinstance(value, str) or value.startswith(("dllogic:", "~")) or value in _BUILT_IN:
         return value
     source, mark, weights = value.rpartition("#")
     if mark and weights.endswith(".safetensors"):
@@ -167,8 +182,10 @@ def _anchored(value: Any, base: Path) -> Any:
     file, colon, factory = value.partition("#")[0].partition(":")
     if colon and _exists(base / f"{file}.py"):
         return f"{base.resolve() / file}.py:{factory}"
-    is_path = _exists(base / file) or file.startswith(("./", "../"))
-    return os.path.join(base.resolve(), value) if file and is_path else value  # noqa: PTH118
+    # A file that is missing here must not be found in the working directory instead.
+    if file and (_exists(base / file) or file.casefold().endswith(_SUFFIXES)):
+        return os.path.join(base.resolve(), value)  # noqa: PTH118  (`Path` would tidy the options)
+    return value
 
 
 def _exists(path: Path) -> bool:

@@ -50,6 +50,13 @@ def size_of(batch: Batch) -> int:
     return len(next(iter(batch.values()))) if batch else 1
 
 
+def check_lengths(columns: Batch) -> None:
+    sizes = {name: len(column) for name, column in columns.items()}
+    if len(set(sizes.values())) > 1 or 0 in sizes.values():
+        listed = ", ".join(f"`{name}` has {size}" for name, size in sizes.items())
+        raise InputError(f"data sets need the same number of rows, at least one, but {listed}")
+
+
 def take(batch: Batch, rows: Tensor) -> Batch:
     return {
         name: column[rows] if isinstance(column, Tensor) else [column[i] for i in rows.tolist()]
@@ -68,10 +75,7 @@ class Table:
     columns: Batch
 
     def __post_init__(self) -> None:
-        sizes = {name: len(column) for name, column in self.columns.items()}
-        if len(set(sizes.values())) > 1 or 0 in sizes.values():
-            listed = ", ".join(f"`{name}` has {size}" for name, size in sizes.items())
-            raise InputError(f"data sets need the same number of rows, at least one, but {listed}")
+        check_lengths(self.columns)
 
     def steps(self, batch_size: int) -> int:
         return ceil(size_of(self.columns) / batch_size)
@@ -118,7 +122,7 @@ class Stream:
         return self.count
 
     def shares(self, epoch: Epoch) -> Iterator[Share]:
-        batches = iter(self.batches(epoch))
+        batches: Iterator[Batch] = iter(())
         for position in range(self.count):
             # A loader shuffles with the global generator, whose state differs between processes.
             with torch.random.fork_rng(devices=[]):

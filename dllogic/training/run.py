@@ -79,8 +79,11 @@ def run_job(job: Job) -> Result:
     options = job.options
     # A property can skip a network, in a batch whose rows are all vacuous.
     ddp = DistributedDataParallelKwargs(find_unused_parameters=True)
-    launched = int(os.environ.get("WORLD_SIZE", "1")) > 1 and not torch.accelerator.is_available()
-    accelerator = Accelerator(cpu=launched, kwargs_handlers=[ddp], log_with=_trackers(options))
+    # Proofs need float64, which Apple's GPUs lack.
+    on_cpu = torch.backends.mps.is_available() or not torch.accelerator.is_available()
+    accelerator = Accelerator(
+        cpu=on_cpu, kwargs_handlers=[ddp], log_with=_trackers(options), project_dir="runs"
+    )
     is_main = accelerator.is_main_process
     loop = Loop(job, accelerator, Path(options.out or "runs"))
     config = tomli_w.dumps(options.as_table())
@@ -95,10 +98,14 @@ def run_job(job: Job) -> Result:
         loop.folder = broadcast_object_list([_open_folder(options, config) if is_main else None])[0]
     folder = loop.folder
     if options.tracker:
-        accelerator.project_configuration.set_directories(str(folder))
+        accelerator.project_configuration.logging_dir = str(folder)
         accelerator.init_trackers("trackers")
     try:
         _run_with_progress(loop, shown=is_main and not options.quiet)
+    except KeyboardInterrupt:
+        hint = f"Stopped. To continue: dllogic train --resume --out {folder}"
+        Console(stderr=True, quiet=options.quiet or not is_main).print(hint, markup=False)
+        raise
     finally:
         for tracker in accelerator.trackers:
             tracker.finish()
@@ -192,9 +199,9 @@ def _write_results(job: Job, state: State, folder: Path, config: str) -> dict[st
     notes = [after.caption]
     if any(key.endswith("/proved") for key in after.figures):
         seconds = job.options.prove_seconds
-        notes.append(f"Proved: within {seconds:g} s a property; `dllogic verify` may prove more.")
+        notes.append(f"Proved: within {seconds:g} s a property; more time may prove more.")
     for name in dict.fromkeys(state.collapses):
-        notes.append(f"Training on `{name}` collapsed, and was repeated with a longer search.")
+        notes.append(f"Training on {name} collapsed, and was repeated with a longer search.")
     caption = " ".join(filter(None, notes))
     page = report.render_page(
         [sections.curves(state.history), *after.sections],

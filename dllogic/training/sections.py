@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -71,7 +71,12 @@ def sweep(
     return Section(f"{name} against {RADIUS}", note, figure)
 
 
-def gallery(name: str, witnesses: Mapping[int, Mapping[str, Any]], data: Batch) -> Section:
+def gallery(
+    name: str,
+    witnesses: Mapping[int, Mapping[str, Any]],
+    data: Batch,
+    caption: Callable[[Mapping[str, Any], str], str],
+) -> Section:
     """Pictures for images, and otherwise a table. Each witness stands beside its row's data."""
     shown = {
         row: {**{column: values[row] for column, values in data.items()}, **witness}
@@ -82,13 +87,14 @@ def gallery(name: str, witnesses: Mapping[int, Mapping[str, Any]], data: Batch) 
     keys = list(dict.fromkeys(key for values in shown.values() for key in values))
     first = next(iter(shown.values()))
     if pictures := [key for key, value in first.items() if _picture(value) is not None]:
-        figure = new_figure(1.1 * len(shown) + 0.3, 1.1 * len(pictures) + 0.3)
+        figure = new_figure(1.1 * len(shown) + 0.3, 1.3 * len(pictures) + 0.3)
         grid = figure.subplots(len(pictures), len(shown), squeeze=False)
         for line, key in zip(grid, pictures, strict=True):
             line[0].set_ylabel(key)
             for axes, values in zip(line, shown.values(), strict=True):
                 if (picture := _picture(values.get(key))) is not None:
                     axes.imshow(picture.numpy(), cmap="gray")
+                    axes.set_xlabel(caption(values, key), fontsize="small")
                 axes.set(xticks=[], yticks=[])
         for axes, row in zip(grid[0], shown, strict=True):
             axes.set_title(f"row {row}", fontsize="small")

@@ -60,22 +60,27 @@ class Classification(Task):
         scores, labels = self._scores_and_labels(batch)
         return {"clean": (scores.argmax(1) == labels).double().mean().item()}
 
-    def check(self, labels: Tensor, classes: int) -> None:
-        wrong = (labels < 0) | (labels >= max(classes, 2)) | (labels % 1 != 0)
+    def classes(self, inputs: Tensor) -> Tensor:
+        return self._scores(inputs).argmax(1)
+
+    def _scores(self, inputs: Tensor) -> Tensor:
+        scores = self._outputs(inputs)
+        return functional.pad(scores, (1, 0)) if scores.shape[1] == 1 else scores
+
+    def _check(self, labels: Tensor, classes: int) -> None:
+        wrong = (labels < 0) | (labels >= classes) | (labels % 1 != 0)
         if wrong.any():
             raise InputError(
                 f"`{self.targets}` holds {labels[wrong][0].item():g}, but a class is a whole "
-                f"number from 0 to {max(classes, 2) - 1}; for other targets choose `regression`"
+                f"number from 0 to {classes - 1}; for other targets choose `regression`"
             )
 
     def _scores_and_labels(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        scores, labels = self._outputs(batch[self.inputs]), batch[self.targets].flatten()
+        scores, labels = self._scores(batch[self.inputs]), batch[self.targets].flatten()
         if len(labels) != len(scores):
             raise InputError(f"classification needs one label in each row of `{self.targets}`")
         if labels.device.type == "cpu":
-            self.check(labels, scores.shape[1])
-        if scores.shape[1] == 1:
-            scores = functional.pad(scores, (1, 0))
+            self._check(labels, scores.shape[1])
         return scores, labels.to(scores.device, torch.int64)
 
 

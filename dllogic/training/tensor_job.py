@@ -25,7 +25,7 @@ from dllogic.training.schedules import RADIUS
 from dllogic.training.tasks import Classification, Keep, Task
 from dllogic.typecheck.signatures import Resource
 
-_SWEPT_FACTORS = (0.5, 1.0, 1.5, 2.0)
+_SWEPT_FACTORS = (0.1, 0.5, 1.0, 1.5, 2.0)
 _SWEPT_ROWS = 100
 _SWEPT_SECONDS = 1.0
 _OVERLAP_ROWS = 300
@@ -39,6 +39,7 @@ class TensorJob(Job):
     datasets: Mapping[str, Resource]
     #: The shape of one input of each network, if it takes one tensor.
     shapes: Mapping[str, tuple[int, ...] | None]
+    trained: Mapping[str, nn.Module]
     task: Task | None
 
     def prepare(self, batch: Batch, seed: int) -> Batch:
@@ -74,11 +75,8 @@ class TensorJob(Job):
         """One network is `model`, and several are `model-NAME`."""
         from dllogic.formats.onnx import save_onnx
 
-        trained = {n: s for n, s in self.shapes.items() if isinstance(self.resources[n], nn.Module)}
-        for name, shape in trained.items():
-            stem, module = ("model", self.module)
-            if len(trained) > 1:
-                stem, module = f"model-{name}", self.module.get_submodule(name)
+        for name, module in self.trained.items():
+            stem, shape = f"model-{name}" if len(self.trained) > 1 else "model", self.shapes[name]
             write_atomically(folder / f"{stem}.safetensors", serialise(module.state_dict()))
             try:
                 if shape is None:
@@ -100,6 +98,20 @@ class TensorJob(Job):
     def _task_figures(self, rows: Batch) -> dict[str, float]:
         return self.task.figures(rows) if self.task else {}
 
+    @torch.no_grad()
+    def _caption(self, values: Mapping[str, Any], key: str) -> str:
+        """For a classifier, the label of a row's image, or the class that a witness is given."""
+        task = self.task
+        if not isinstance(task, Classification) or not {task.inputs, task.targets} <= values.keys():
+            return ""
+        if key == task.inputs:
+            return f"label {int(values[task.targets])}"
+        # A witness that is a change to the image has no class of its own.
+        image, point = values[task.inputs], values[key].cpu()
+        if point.shape != image.shape or (point - image).norm() > point.norm():
+            return ""
+        return f"taken for {int(task.classes(point[None]))}"
+
     def _sections(
         self, term: Term, rates: Rates, rows: Batch, clean: float | None
     ) -> list[Section]:
@@ -118,7 +130,7 @@ class TensorJob(Job):
             parts.append(sections.sweep(name, swept, clean, size_of(few)))
         by_row = term.columns_of(rows)
         if rates.witnesses:
-            parts.append(sections.gallery(name, rates.witnesses, by_row))
+            parts.append(sections.gallery(name, rates.witnesses, by_row, self._caption))
         if isinstance(self.task, Classification) and self.task.targets in by_row:
             few = head(self.seen, _OVERLAP_ROWS)
             box = _only_box(term.bind({**self.resources, **few}))

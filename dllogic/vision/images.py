@@ -71,7 +71,8 @@ def load_images(source: str | os.PathLike[str] = SAMPLE) -> Images:
 
         files = _download(name) if name in DOWNLOADS else _find(Path(source))
         arrays = [np.asarray(read_idx(file)) for file in files]
-    train, test = _pair(*arrays[:2], f"{source}: training"), _pair(*arrays[2:], f"{source}: test")
+    train = _pair(arrays[0], arrays[1], f"{source}: training")
+    test = _pair(arrays[2], arrays[3], f"{source}: test")
     if train[0].shape[1:] != test[0].shape[1:]:
         raise InputError(f"{source}: the training and test images differ in size")
     return Images(*train, *test)

@@ -16,7 +16,7 @@ from dllogic.api.shapes import concrete, described, fit
 from dllogic.core.graph import Shape
 from dllogic.errors import BindingError
 from dllogic.lowering.networks import Network, evaluating, squeezed
-from dllogic.typecheck.signatures import Resource, Sort
+from dllogic.typecheck.signatures import Resource, Size, Sort
 
 #: Each network's last trial run: the function, the shapes it was offered, took and returned.
 Trials = dict[str, tuple[Any, tuple[Shape, ...], tuple[Shape, ...], tuple[Shape, ...]]]
@@ -69,9 +69,7 @@ def bind_network(
         _, _, taken, returned = trials[declared.name]
         network = replace(network, input_shapes=taken)
         for number, (port, shape) in enumerate(zip(declared.outputs, returned, strict=False)):
-            outputs[number] = fit(port.dims, shape, sizes) or _flat(
-                network, port.dims, shape, sizes
-            )
+            outputs[number] = _fit(network, port.dims, shape, sizes)
             if outputs[number] is None:
                 wanted = described(port.dims, sizes)
                 raise network.misfit(
@@ -80,10 +78,14 @@ def bind_network(
     return replace(network, output_shapes=tuple(shape or () for shape in outputs))
 
 
-def _flat(network: Network, dims: Any, shape: Shape, sizes: dict[str, int]) -> Shape | None:
-    """An ONNX port binds also when one side is flat, and they have the same count."""
-    declared = concrete(dims, sizes)
-    if declared is None or not hasattr(network.function, "input_shapes"):
+def _fit(
+    network: Network, dims: Sequence[Size], shape: Shape, sizes: dict[str, int]
+) -> Shape | None:
+    """As `fit`, but an ONNX port also binds when one side is flat and they have the same count."""
+    declared = fit(dims, shape, sizes)
+    if declared is not None or not hasattr(network.function, "input_shapes"):
+        return declared
+    if (declared := concrete(dims, sizes)) is None:
         return None
     one_flat = min(len(squeezed(declared)), len(squeezed(shape))) <= 1
     return declared if one_flat and prod(declared) == prod(shape) else None
@@ -99,7 +101,7 @@ def _input_shapes(
                 f"has {len(own)} inputs, but the spec declares {len(declared.inputs)}"
             )
         for port, shape in zip(declared.inputs, own, strict=True):
-            if fit(port.dims, shape, sizes) is None and not _flat(network, port.dims, shape, sizes):
+            if _fit(network, port.dims, shape, sizes) is None:
                 wanted = described(port.dims, sizes)
                 raise network.misfit(
                     f"takes the shape {list(shape)} for each row, but the spec declares {wanted}"

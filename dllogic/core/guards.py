@@ -80,6 +80,8 @@ def _constrains(node: Node, variables: Sequence[Variable]) -> bool:
 def _split(node: Node, universal: bool, variables: tuple[Variable, ...], guarded: bool) -> _Clause:
     """Take the premises off a body. It is `guarded` if a premise has been found further out."""
     whole = _Clause((), node)
+    if not universal and node.op is not Op.AND and _constrains(node, variables):
+        return _Clause((node,), build.TRUE)
     if node.op is Op.NOT:
         if universal and guarded and _constrains(node, variables):
             return whole  # the goal itself, with no network in it
@@ -87,8 +89,6 @@ def _split(node: Node, universal: bool, variables: tuple[Variable, ...], guarded
         return inner._replace(rest=build.negation(inner.rest))
     if node.op is (Op.OR if universal else Op.AND) or (node.op is Op.IMPLIES and universal):
         return _split_operands(node, universal, variables, guarded)
-    if not universal and _constrains(node, variables):
-        return _Clause((node,), build.TRUE)
     if not node.mentions(variables):
         return whole
     if node.op is (Op.FORALL if universal else Op.EXISTS) and _is_real_quantifier(node):

@@ -20,8 +20,11 @@ class Projector(NamedTuple):
     @staticmethod
     def of(piece: Piece) -> Projector:
         scale = (piece.upper - piece.lower) / 2
-        if piece.balls:  # a ball is round only if all coordinates have one unit
-            scale = scale.amax(1, keepdim=True) * (scale > 0)
+        for _, entries, _ in piece.balls[:1]:  # units in which the ball is round
+            sizes = entries._replace(weight=entries.weight.square())
+            stretch = sizes.transposed(torch.ones_like(entries.offset), scale.shape[1]).sqrt()
+            reach = (scale * stretch).amax(1, keepdim=True)
+            scale = torch.where((stretch > 0) & (scale > 0), reach / stretch, scale)
         extent = torch.maximum(piece.lower.abs(), piece.upper.abs())
         linear = [rows for rows in (piece.cuts, piece.equalities) if rows is not None]
         magnitude = torch.cat([extent, *(rows.spread(extent) for rows in linear)], 1)

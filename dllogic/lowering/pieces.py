@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
 from math import prod
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from torch.nn.functional import pad
 from dllogic.core import build
 from dllogic.core.graph import Node
 from dllogic.core.tables import Side, Table, Tables
-from dllogic.geometry.pieces import Affine, Ball, Piece
+from dllogic.geometry.pieces import Affine, Ball, Piece, take_rows
 from dllogic.lowering.layout import joined
 from dllogic.lowering.scopes import Frame, Scope
 from dllogic.lowering.values import value
@@ -53,9 +54,22 @@ class PieceBuilder:
             return False
         return torch.equal(step.constant.flatten(), torch.arange(size, device=self.device))
 
+    def carried(self, frame: Frame, points: Tensor, owner: Tensor | None) -> Tensor:
+        """The same points, which now follow their box when an outer variable moves it."""
+        fetch = partial(self._fetch, frame)
+        lower, upper = (self._box(fetch, self.tables.sides, upper) for upper in (False, True))
+        if owner is not None:
+            lower, upper = take_rows(lower, owner), take_rows(upper, owner)
+        share = ((points - lower) / (upper - lower)).detach().nan_to_num(0.5, 0.5, 0.5)
+        moving = torch.lerp(lower.nan_to_num(0, 0, 0), upper.nan_to_num(0, 0, 0), share)
+        return points + (moving - moving.detach())
+
+    def _fetch(self, frame: Frame, node: Node) -> Tensor:
+        return self.regroup[node](frame[self.steps[node]], frame.cases)
+
     def __call__(self, frame: Frame) -> Stated:
         def fetch(node: Node) -> Tensor:
-            return self.regroup[node](frame[self.steps[node]], frame.cases).detach()
+            return self._fetch(frame, node).detach()
 
         tables = self.tables
         lower, upper = (self._box(fetch, tables.sides, upper) for upper in (False, True))
@@ -88,7 +102,7 @@ class PieceBuilder:
                         positions.reshape(len(positions), -1), values
                     )
                     blanks = values.new_full((len(values), size), blank)
-                    values = blanks.scatter_reduce_(
+                    values = blanks.scatter_reduce(
                         1, positions, values, "amin" if upper else "amax"
                     )
                 bound = values if bound is None else tighter(bound, values)

@@ -17,7 +17,7 @@ from dllogic.errors import BindingError
 from dllogic.geometry.pieces import Rows
 from dllogic.lowering.certified import Certifier
 from dllogic.lowering.connectives import DISJUNCTIONS
-from dllogic.lowering.covers import Cover, CoverBuilder, Patch
+from dllogic.lowering.covers import Cover, CoverBuilder, Patch, samples_outer_variable
 from dllogic.lowering.networks import evaluating
 from dllogic.lowering.quantifiers import Chosen, Quantifier, highest_per_case, record
 from dllogic.lowering.scopes import POINT, Frame, Scope, Step
@@ -124,7 +124,12 @@ class RealQuantifier(Quantifier):
 
     def choose(self, frame: Frame) -> Chosen:
         sampler, patches = frame.context.sampler_for(self.variables), frame[self.cover].patches
-        if isinstance(sampler, Bounds) and self.universal and patches:
+        if (
+            isinstance(sampler, Bounds)
+            and self.universal
+            and patches
+            and self.body.mentions(self.variables)
+        ):
             attack = sampler.attack if sampler.mix < 1 else None
             points = attack and torch.cat(
                 [self._sample(frame, attack, p).points[:, 0] for p in patches]
@@ -137,6 +142,8 @@ class RealQuantifier(Quantifier):
         else:
             points, owner = self._gathered(frame, patches, found)
         self.record(frame, points, owner)
+        if frame.in_search and self.cover_builder.pieces == 1 and samples_outer_variable(self.node):
+            points = self.cover_builder.builders[0].carried(frame, points, owner)
         inner = self.frame(frame, owner, searching=False)
         inner.values[POINT] = points
         return Chosen(inner)

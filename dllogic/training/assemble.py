@@ -25,6 +25,7 @@ from dllogic.training.choices import (
     with_task,
 )
 from dllogic.training.guard import LONG_SEARCH
+from dllogic.training.job import Term
 from dllogic.training.networks import fitted, initialise_for_bounds, make_network, shape_of
 from dllogic.training.options import Options
 from dllogic.training.rows import Batch, Stream, check_lengths

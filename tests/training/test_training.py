@@ -118,11 +118,8 @@ def test_several_networks_train_with_no_data(toy):
 
 @quick
 def test_a_frozen_network_is_only_read(toy):
-    spec = (
-        HEADER
-        + "@network\nforward : Tensor Real [2] -> Tensor Real [2]\n"
+    spec = HEADER + "@network\nforward : Tensor Real [2] -> Tensor Real [2]\n"
     spec += "@property\nnear : Vector Bool n\n"
-    )
     spec += "near = foreach k . -0.2 <= f (xs ! k) - forward (xs ! k) <= 0.2\n"
     teacher = nn.Linear(2, 2)
     weights = teacher.weight.clone()

@@ -36,8 +36,8 @@ def claims(data, rows):
         yield "ACAS Xu", acas_xu[f"property{number}"].bind(acasXu=load_onnx(path))
     wind = (public_specs / "vehicle-old-windController.vcl").read_text()
     controller = load_onnx(tutorial / "controller.onnx")
-    for limit in ("1.25", "0.25"):  # the published limit, and one that is too tight
-        safe = compile_spec(source=wind.replace("1.25", limit))["safe"]
+    for source in (wind, wind.replace("2 * (x", "3 * (x")):  # as published, and made to fail
+        safe = compile_spec(source=source)["safe"]
         yield "wind controller", safe.bind(controller=controller)
 
 

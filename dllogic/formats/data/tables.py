@@ -36,7 +36,7 @@ class Table(NamedTuple):
             matrix[index] = [_number(row[column], decimal) for column in columns]
         if np.isfinite(matrix).all():
             return matrix
-        index, position = np.unravel_index(np.isfinite(matrix).argmin(), matrix.shape)
+        index, position = divmod(int(np.isfinite(matrix).argmin()), len(columns))
         column = columns[position]
         cell = self.rows[index][column]
         hint = f"pick the numeric columns, as in {self.path.name}#FIRST..LAST"
@@ -71,7 +71,7 @@ def read_table(path: Path, header: bool | None = None) -> Table:
 def read_parquet(path: Path, pick: str | None) -> Array:
     """The picked columns side by side. A column of equally long lists adds dimensions."""
     try:
-        from pyarrow import parquet, types
+        from pyarrow import parquet, types  # type: ignore[import-untyped,unused-ignore]
     except ImportError as error:
         raise InputError(f"reading {path} needs pyarrow: pip install 'dllogic[parquet]'") from error
     with reading(path, "Parquet"):

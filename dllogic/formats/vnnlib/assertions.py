@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
-from lark import Token
-
 from dllogic.core import build
 from dllogic.core.graph import Node, Op, Relation
 from dllogic.errors import did_you_mean
 from dllogic.formats.vnnlib.declarations import Declarations, Element
-from dllogic.formats.vnnlib.forms import Form, Item, Sizes, span_of
+from dllogic.formats.vnnlib.forms import Form, Item, Sizes, Token, span_of
 from dllogic.typecheck.signatures import Sort
 
 _RELATIONS = {relation.value: relation for relation in Relation} | {
@@ -29,6 +28,7 @@ _MIRRORED = {
     Relation.greater_equal: Relation.less_equal,
 }
 _ARITHMETIC = {"+": Op.ADD, "-": Op.SUB, "*": Op.MUL, "/": Op.DIV}
+_NUMBER = re.compile(r"[-+]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][-+]?[0-9]+)?")
 _CONNECTIVES = ("and", "or", "not", "=>")
 
 # Numbers and elements stay out of the graph for as long as they may be part of a plain bound.
@@ -118,13 +118,13 @@ def _terms(declared: Declarations, items: Sequence[Item]) -> list[Term]:
     for item, after in zip(items, [*items[1:], None], strict=False):
         if isinstance(item, Sizes) and not named:
             raise declared.fault(item, "indices must follow the name of a tensor")
-        named = isinstance(item, Token) and item.type == "SYMBOL"
+        named = isinstance(item, Token) and not _NUMBER.fullmatch(item)
         if isinstance(item, Form):
             terms.append(_arithmetic(declared, item))
         elif isinstance(item, Token) and named:
             terms.append(declared.element(item, after if isinstance(after, Sizes) else None))
         elif isinstance(item, Token):
-            if item.type != "NUMBER" or not math.isfinite(number := float(item)):
+            if not math.isfinite(number := float(item)):
                 raise declared.fault(item, "expected a finite number")
             terms.append(number)
     return terms

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from lark import Token
-
 from dllogic.core import build
 from dllogic.core.graph import Node, Shape, Variable
 from dllogic.errors import SpecError, did_you_mean
 from dllogic.formats.limits import MAX_TENSOR_ELEMENTS
-from dllogic.formats.vnnlib.forms import Form, Item, Sizes, span_of
+from dllogic.formats.vnnlib.forms import Form, Item, Sizes, Token, span_of
 from dllogic.source import Source, Span
 from dllogic.typecheck.signatures import Port, Resource, Size, Sort
 
@@ -54,7 +52,7 @@ class Declarations:
             hint = did_you_mean(name, list(self.tensors or self.scalars)[:1000])
             raise self.fault(name, f"`{name[:40]}` is not declared", hint)
         tensor, shape = self.tensors[name]
-        wanted, position = self._naturals(indices) if indices else (), 0
+        wanted, position = indices.numbers if indices else (), 0
         if len(wanted) != len(shape) or any(i >= n for i, n in zip(wanted, shape, strict=True)):
             raise self.fault(
                 name, f"`{name}` has shape {list(shape)}, so no element {list(wanted)}"
@@ -94,7 +92,7 @@ class Declarations:
                     kind in ports
                 ):
                     self._require_real(sort)
-                    shape = self._naturals(sizes)
+                    shape = sizes.numbers
                     if not 0 < prod(shape) <= MAX_TENSOR_ELEMENTS:
                         limit = f"1 to {MAX_TENSOR_ELEMENTS:,}"
                         raise self.fault(sizes, f"a tensor must have {limit} elements")
@@ -119,8 +117,8 @@ class Declarations:
         self,
         name: str,
         place: Item,
-        inputs: list[tuple[str, Shape]],
-        outputs: list[tuple[str, Shape]],
+        inputs: Sequence[tuple[str, Shape]],
+        outputs: Sequence[tuple[str, Shape]],
         original: Resource | None,
     ) -> None:
         span = span_of(self.source, place)
@@ -135,7 +133,7 @@ class Declarations:
         self.variables += variables
         arguments = [build.bound(variable) for variable in variables]
         results = build.call(network, arguments, [(prod(shape),) for _, shape in outputs])
-        for (tensor, shape), node in zip(inputs + outputs, [*arguments, *results], strict=True):
+        for (tensor, shape), node in zip([*inputs, *outputs], [*arguments, *results], strict=True):
             if tensor in self.tensors:
                 raise self.fault(place, f"`{tensor}` is declared twice")
             self.tensors[tensor] = node, shape
@@ -146,12 +144,6 @@ class Declarations:
                 sort, f"the type `{sort}` is not supported", "use a real or float type"
             )
 
-    def _naturals(self, sizes: Sizes) -> Shape:
-        for number in sizes.numbers:
-            if not number.isdecimal() or len(number) > 12:
-                raise self.fault(number, "expected a size or an index, counted from 0")
-        return tuple(map(int, sizes.numbers))
 
-
-def _flat_ports(tensors: list[tuple[str, Shape]]) -> tuple[Port, ...]:
+def _flat_ports(tensors: Sequence[tuple[str, Shape]]) -> tuple[Port, ...]:
     return tuple(Port(Sort.REAL, (Size(((prod(shape), ()),)),)) for _, shape in tensors)

@@ -67,11 +67,11 @@ def cut_out_network(query: Query, networks: Sequence[nn.Module]) -> Cut | None:
         points, outputs = joint.split([x.numel(), y.numel()], 1)
         seen = []
 
-        def divert(_: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+        def divert(_: nn.Module, inputs: tuple[Tensor, ...]) -> Any:
             seen.append(inputs[0].reshape(len(joint), -1).to(joint.dtype))
             return x
 
-        def stand_in(*_: Any) -> Tensor:
+        def stand_in(*_: Any) -> Any:
             return outputs.reshape(-1, *y.shape[1:]).to(y.dtype)
 
         with network.register_forward_pre_hook(divert), network.register_forward_hook(stand_in):
@@ -89,7 +89,7 @@ def cut_out_network(query: Query, networks: Sequence[nn.Module]) -> Cut | None:
 def direct_row(cut: Cut, query: Query, row: int) -> DirectRow | None:
     """None unless the input is the point, scaled and shifted, and the margins are differences."""
     inputs, outputs = prod(cut.call.input_shape), prod(cut.call.output_shape)
-    lower, upper = (side[row].double() for side in query.piece[:2])  # type: ignore[union-attr]
+    lower, upper = (side[row].double() for side in query.piece[:2])
     program = cut.graph.bind([take_rows(x, slice(row, row + 1)) for x in query.data], lower)
     if not all(isinstance(layer, Linear) for layer in program.layers.values()):
         return None

@@ -148,6 +148,6 @@ def _refutation(query: Query, row: int, margins: Sequence[Difference]) -> Condit
         (high, low), strict = margins[formula], not query.strict[formula]
         if isinstance(high, Output) or isinstance(low, Output):
             return Above(high, low, strict)
-        return high > low if strict else high >= low
+        return bool(high > low if strict else high >= low)
 
     return negated(query.formula)

@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 import gzip
-from functools import cache
+import re
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
+from typing import NamedTuple
 
 from dllogic.errors import SpecError
 from dllogic.formats.limits import MAX_QUERY_BYTES, MAX_QUERY_DEPTH, reading
-from dllogic.source import Source, Span, shipped
+from dllogic.source import Source, Span
+
+_TOKENS = re.compile(
+    r"""(?P<open>\() | (?P<close>\)) | (?P<comment>;.*)
+    | (?P<word> [^\s()\[\],;"]+ | "[^"\n]*" )
+    | (?P<sizes> \[ \s*+ (?: [0-9]{1,12} \s*+ (?: , \s*+ [0-9]{1,12} \s*+ ){0,31} )? \] )
+    | \S""",
+    re.VERBOSE,
+)
+
+
+class Token(str):
+    """A name, a number or a string."""
+
+    __slots__ = ("start",)
+    start: int
 
 
 class Form(NamedTuple):
     """A list in round brackets."""
 
-    start_pos: int
+    start: int
     items: list[Item]
 
     @property
@@ -28,15 +41,15 @@ class Form(NamedTuple):
 class Sizes(NamedTuple):
     """A list of numbers in square brackets."""
 
-    start_pos: int
-    numbers: list[Token]
+    start: int
+    numbers: tuple[int, ...]
 
 
 Item = Form | Sizes | Token
 
 
 def span_of(source: Source, item: Item) -> Span:
-    start = item.start_pos or 0
+    start = item.start
     return Span(source, start, start + (len(item) if isinstance(item, Token) else 1))
 
 
@@ -54,42 +67,39 @@ def read_text(path: Path) -> Source:
 
 
 def parse(source: Source) -> list[Form]:
-    parser = _parser().parse_interactive(source.text)
-    opened: list[Token] = []
-    try:
-        for token in parser.iter_parse():
-            if token.type == "OPEN":
-                opened.append(token)
-                if len(opened) > MAX_QUERY_DEPTH:
-                    message = f"brackets are nested deeper than the limit of {MAX_QUERY_DEPTH}"
-                    raise SpecError(message, span_of(source, token))
-            elif token.type == "RPAR" and opened:
-                opened.pop()
-        if opened:
-            hint = "the file may be cut short"
-            raise SpecError("this bracket is never closed", span_of(source, opened[0]), hint)
-        forms: list[Form] = parser.feed_eof()
-    except UnexpectedInput as error:
-        start = error.pos_in_stream or 0
-        found = error.token if isinstance(error, UnexpectedToken) else source.text[start]
-        hint = None if opened else "a query is a list of commands in round brackets"
-        span = Span(source, start, start + len(found))
-        raise SpecError(f"unexpected {str(found)[:40]!r}", span, hint) from None
-    return forms
+    """One pass with a stack. Queries run to megabytes, where a parser generator is slow."""
+    top = Form(0, [])
+    opened = [top]
 
+    def fault(message: str, start: int, end: int, hint: str | None = None) -> SpecError:
+        return SpecError(message, Span(source, start, end), hint)
 
-class _Forms(Transformer[Token, Any]):
-    def start(self, children: list[Any]) -> list[Any]:
-        return children
-
-    def form(self, children: list[Any]) -> Form:
-        return Form(children[0].start_pos, children[1:])
-
-    def sizes(self, children: list[Any]) -> Sizes:
-        return Sizes(children[0].start_pos, children[1:])
-
-
-@cache
-def _parser() -> Lark:
-    grammar = (shipped("grammars") / "vnnlib.lark").read_text("utf-8")
-    return Lark(grammar, parser="lalr", lexer="basic", transformer=_Forms())
+    for found in _TOKENS.finditer(source.text):
+        kind, start = found.lastgroup, found.start()
+        if kind == "open":
+            if len(opened) > MAX_QUERY_DEPTH:
+                message = f"brackets are nested deeper than the limit of {MAX_QUERY_DEPTH}"
+                raise fault(message, *found.span())
+            form = Form(start, [])
+            opened[-1].items.append(form)
+            opened.append(form)
+        elif kind == "comment":
+            continue
+        elif len(opened) == 1:
+            expected = "a query is a list of commands in round brackets"
+            raise fault(f"unexpected {found[0][:40]!r}", *found.span(), expected)
+        elif kind == "close":
+            opened.pop()
+        elif kind == "word":
+            token = Token(found[0])
+            token.start = start
+            opened[-1].items.append(token)
+        elif kind == "sizes":
+            opened[-1].items.append(Sizes(start, tuple(map(int, re.findall("[0-9]+", found[0])))))
+        else:
+            hint = "write sizes and indices as in [1, 28]" if found[0] in "[]," else None
+            raise fault(f"unexpected {found[0]!r}", *found.span(), hint)
+    if len(opened) > 1:
+        start = opened[1].start
+        raise fault("this bracket is never closed", start, start + 1, "the file may be cut short")
+    return [form for form in top.items if isinstance(form, Form)]

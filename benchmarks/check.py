@@ -3,6 +3,7 @@
     DLLOGIC_PEERS=/path/to/venv python benchmarks/check.py
 
 Each time is the median over whole processes, with the commands taking turns.
+Vehicle keeps the cache that it writes beside a spec, so its time is that of a repeated check.
 """
 
 import argparse

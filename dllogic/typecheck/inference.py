@@ -12,6 +12,7 @@ from dllogic.syntax.limits import MAX_ERRORS, MAX_NESTING
 from dllogic.syntax.mistakes import too_deep
 from dllogic.typecheck import rules
 from dllogic.typecheck import types as t
+from dllogic.typecheck.broadcasting import ARITHMETIC, COMPARISON
 from dllogic.typecheck.library import DEPENDENT, LOGIC, OPERAND_SHAPE, REDUCTIONS
 from dllogic.typecheck.scope import Scope
 from dllogic.typecheck.solver import FIXED_LENGTH, Solver
@@ -122,7 +123,7 @@ class Inference:
                 message = f"this is {what}: what precedes it has type `{show(type)}`"
                 hint = "index with `!`, and bracket compound arguments, as in `f (g x)`"
                 raise SpecError(message, argument.span, hint)
-            parameter, type = self._arrow(type, expr.function)
+            parameter, type = self._parts(type, "->", expr.function)
             self.visit(argument, parameter)
             if use and library in DEPENDENT and position == DEPENDENT[library][0]:
                 variable = use.instance[DEPENDENT[library][1]]
@@ -147,9 +148,6 @@ class Inference:
         if type:
             self._solver.unify(Con(head, *parts), type, at.span)
         return parts
-
-    def _arrow(self, type: Type | None, at: ast.Expr) -> Sequence[Type]:
-        return self._parts(type, "->", at)
 
     def _bind(self, binder: ast.Binder, type: Type) -> None:
         if binder.implicit:
@@ -177,7 +175,7 @@ class Inference:
                 if expected and t.head(expected) not in (None, "->"):
                     message = f"`{binder.name}` is one parameter too many"
                     raise SpecError(message, binder.span, f"expected `{show(expected)}` from here")
-                parameter, expected = self._arrow(expected, expr)
+                parameter, expected = self._parts(expected, "->", expr)
                 self._bind(binder, self._declared(binder, parameter))
                 parameters.append(parameter)
             return t.function(*parameters, self.visit(expr.body, expected))
@@ -215,7 +213,7 @@ class Inference:
         left = self.visit(expr.operands[0])
         for token, operand in zip(expr.operators, expr.operands[1:], strict=True):
             right, result = self.visit(operand), Var()
-            self._solver.require(rules.ARITHMETIC, token.span, token.text, left, right, result)
+            self._solver.require(ARITHMETIC, token.span, token.text, left, right, result)
             left = resolve(result)
         return left
 
@@ -224,7 +222,7 @@ class Inference:
         common = [t.tensor(REAL, shape)] * expr.pointwise
         types = [self.visit(operand) for operand in expr.operands]
         for operator, pair in zip(expr.operators, pairwise(types), strict=True):
-            self._solver.require(rules.COMPARISON, expr.span, operator, *pair, *common)
+            self._solver.require(COMPARISON, expr.span, operator, *pair, *common)
         return t.tensor(BOOL, shape)
 
     def _connective(self, expr: ast.Operation, expected: Type | None) -> Type:
@@ -304,7 +302,7 @@ class Inference:
             raise self._unknown_field(expr.field.text, expr.field, self._scope.fields)
         if field.kind == "broken":
             raise Tainted
-        record, value = self._arrow(self._use(expr.field, field), expr)
+        record, value = self._parts(self._use(expr.field, field), "->", expr)
         self.visit(expr.record, record)
         return value
 

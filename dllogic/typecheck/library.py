@@ -6,6 +6,7 @@ from typing import Any
 
 from dllogic.typecheck import rules
 from dllogic.typecheck import types as t
+from dllogic.typecheck.broadcasting import ARITHMETIC, COMPARISON
 from dllogic.typecheck.solver import FIXED_LENGTH, Need
 from dllogic.typecheck.symbols import Symbol
 from dllogic.typecheck.types import BOOL, NAT, REAL, TYPE, Atom, Con, Type, Var, function
@@ -71,11 +72,11 @@ def _declare_all() -> None:
     _declare("()", t.UNIT)
     _declare("nil", t.list_of(a), meaning=t.NIL)
 
-    _declare("min max", function(a, b, c), Need(rules.ARITHMETIC, [a, b, c]))
+    _declare("min max", function(a, b, c), Need(ARITHMETIC, [a, b, c]))
     for name, operator in OPERATOR_NAMES.items():
-        _declare(name, function(a, b, c), Need(rules.ARITHMETIC, [a, b, c], operator))
+        _declare(name, function(a, b, c), Need(ARITHMETIC, [a, b, c], operator))
     for name, operator in COMPARISON_NAMES.items():
-        _declare(name, function(a, b, BOOL), Need(rules.COMPARISON, [a, b], operator))
+        _declare(name, function(a, b, BOOL), Need(COMPARISON, [a, b], operator))
     _declare("exp log abs sqrt", function(a, a), Need(rules.NUMERIC, [a]))
     _declare("reduceAdd reduceMul reduceMin reduceMax reduceMean", function(reals, REAL))
     _declare("logSumExp normL1 normL2 normLInf", function(reals, REAL))

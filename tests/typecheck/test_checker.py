@@ -105,6 +105,7 @@ def test_a_spec_may_reuse_any_library_name(name):
         ("p = forall i . v ! (i + 1) > v ! i", "+", "indices have no arithmetic"),
         ("p = forall i . v ! i > f v ! i", "i", "exactly the size"),
         ("p = label > 0.5", "label > 0.5", "cannot combine"),
+        ("p = [{ a = 1, b = 2 }] < n", "[{ a = 1, b = 2 }] < n", "expected `Tensor Real"),
         ("p = xs ! 0", "xs", "not a `List`"),
         ("p = xs + 1", "+", "not a `List`"),
         ("p : Bool\np = forall x . True", "x", "cannot infer the type"),

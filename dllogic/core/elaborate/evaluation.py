@@ -98,7 +98,7 @@ class Evaluator:
         limit = t.head(type.args[0]) if type.head == "Index" else None
         if isinstance(limit, int) and value >= limit:
             raise Unsupported(f"index {value} is out of range, as the size here is {limit}")
-        return value if type.head in ("Index", "Nat") else Fraction(value)
+        return operators.natural(value) if type.head in ("Index", "Nat") else Fraction(value)
 
     def _apply(self, expr: ast.Apply, frame: Frame) -> Value:
         function = self.evaluate(expr.function, frame)

@@ -46,17 +46,23 @@ def arithmetic(op: Op, *operands: Value) -> Value:
         return struct({name: arithmetic(op, *column) for name, column in columns.items()})
     if any(isinstance(operand, Items | Pull) for operand in operands):
         return sequences.zipped(partial(arithmetic, op), *operands)
-    natural = op in (Op.ADD, Op.MUL) and all(map(_is_natural, operands))
+    whole = op in (Op.ADD, Op.MUL) and all(map(_is_natural, operands))
     numbers = [x for x in operands if isinstance(x, int | Fraction)]
     if len(numbers) == len(operands) and op in _EXACT and (op is not Op.DIV or numbers[1]):
         result: Fraction = _EXACT[op](*map(Fraction, numbers))
-        if natural and result >= 2**63:
-            raise Unsupported("this natural number is too large")
+        if whole:
+            return natural(int(result))
         if max(result.numerator.bit_length(), result.denominator.bit_length()) <= _EXACT_BITS:
-            return int(result) if natural else result
-    nodes = [node(operand) if natural else _real(operand) for operand in operands]
+            return result
+    nodes = [node(operand) if whole else _real(operand) for operand in operands]
     work.spend(0, sum(len(x.data) for x in nodes if x.op is Op.CONST))
     return build.arithmetic(op, *nodes)
+
+
+def natural(value: int) -> int:
+    if value >= 2**63:
+        raise Unsupported("this natural number is too large")
+    return value
 
 
 def _is_natural(value: Value) -> bool:

@@ -88,11 +88,17 @@ def _guess_length(solver: Solver, c: Constraint) -> None:
     solver.unify(length, t.ANY_LENGTH if ragged and only_length else Con(int(c.detail)), c.span)
 
 
-def _numeric(solver: Solver, c: Constraint) -> Sequence[Var]:
-    """Reals and their tensors have every operator; naturals and records have some."""
-    lengths, inner = t.split(c.types[0])
+def _elements(type: Type) -> tuple[list[Type], Type]:
+    """As `split`, but looks through unknown dimensions too."""
+    lengths, inner = t.split(type)
     if isinstance(inner, Con) and inner.head == "Tensor":
         inner = resolve(inner.args[0])
+    return lengths, inner
+
+
+def _numeric(solver: Solver, c: Constraint) -> Sequence[Var]:
+    """Reals and their tensors have every operator; naturals and records have some."""
+    lengths, inner = _elements(c.types[0])
     if isinstance(inner, Var):
         return [inner]
     for length in lengths:
@@ -119,9 +125,7 @@ def _numeric(solver: Solver, c: Constraint) -> Sequence[Var]:
 
 
 def _boolean(solver: Solver, c: Constraint) -> Sequence[Var]:
-    lengths, inner = t.split(c.types[0])
-    if isinstance(inner, Con) and inner.head == "Tensor":
-        inner = resolve(inner.args[0])
+    lengths, inner = _elements(c.types[0])
     if isinstance(inner, Var):
         return [inner]
     if inner is not t.BOOL or t.ANY_LENGTH in lengths:

@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import json
 import os
+import tomllib
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -35,16 +36,19 @@ def run(args, method, example, seed, text, **overrides):
     from dllogic.training.options import read_config
 
     overrides |= {"epochs": args.epochs} if args.epochs else {}
-    options = read_config(EXAMPLES / f"text-{example}.toml").updated(
-        overrides | {"seed": seed, "text": text | {"model": args.model}, "quiet": True}
-    )
-    # The folder is named by the options, so that a changed recipe never reuses an old result.
-    digest = hashlib.sha256(json.dumps(options.as_table(), sort_keys=True).encode()).hexdigest()
+    overrides |= {"seed": seed, "text": text | {"model": args.model}, "quiet": True}
+    config = EXAMPLES / f"text-{example}.toml"
+    options = read_config(config).updated(overrides)
+    # The folder is named by the recipe, so that a changed one never reuses an old result.
+    recipe = json.dumps([tomllib.loads(config.read_text("utf-8")), overrides], default=str)
+    digest = hashlib.sha256(recipe.encode()).hexdigest()
     folder = args.out / f"{method}-seed{seed}-{digest[:8]}"
     kept = folder.with_suffix(".json")
     if not kept.exists():
-        resume = (folder / "checkpoints").is_dir()
-        result = run_job(build_job(options.updated({"out": folder, "resume": resume})))
+        resume = not (folder / "metrics.json").exists()
+        result = run_job(
+            build_job(options.updated({"out": folder, "resume": resume, "overwrite": not resume}))
+        )
         kept.write_text(json.dumps(result.after))
     figures = json.loads(kept.read_text())
     print(f"{method}, seed {seed}: {figures}", flush=True)

@@ -37,7 +37,7 @@ class Corpus(NamedTuple):
     """`train` reads the training rows afresh. A corpus of ratings has no `classes`."""
 
     train: Callable[[], Iterable[Example]]
-    count: int
+    size: int
     test: list[Example]
     classes: list[str]
 

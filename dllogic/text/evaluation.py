@@ -71,7 +71,9 @@ class Evaluation:
             figures["smoothed accuracy"] = fmean(c.correct for c in certificates)
             figures["statistically certified"] = fmean(c.certified for c in certificates)
             sections.append(report.certificates_section(self.smoothed, certificates))
-        return Assessment(figures, sections)
+        notes = [f". {name}: {noise}" for name, noise in self.noisy.items()]
+        notes += [f". {name}: {found}" for name, found in self.found.items()]
+        return Assessment(figures, sections, f"On {len(self.items):,} test rows{''.join(notes)}.")
 
     @property
     def labels(self) -> list[str]:

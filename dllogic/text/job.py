@@ -210,8 +210,8 @@ def _model(text: TextOptions, corpus: Corpus, base: Path, mlm: bool) -> TextMode
     classes = corpus.classes or ["rating"]
     if text.model in small.BUILT_IN:
         texts = (row.item for row in corpus.train())
-        sizes = {"width": text.width, "vocabulary": text.vocabulary}
-        return new_model(text.model, texts, classes, **sizes, **shared)
+        shared |= {"width": text.width, "vocabulary": text.vocabulary}
+        return new_model(text.model, texts, classes, **shared)
     return load_model(locate(text.model, base), classes, **shared)
 
 
@@ -249,7 +249,7 @@ def _rows(options: Options, text: TextOptions, corpus: Corpus, roles: Roles) -> 
                 corpus.train(), epoch.batch_size, f"{epoch.seed} {epoch.number}"
             )
         ),
-        options.steps_per_epoch or ceil(corpus.count / options.batch_size),
+        options.steps_per_epoch or ceil(corpus.size / options.batch_size),
     )
 
 

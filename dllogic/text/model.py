@@ -118,7 +118,9 @@ class TextModel(nn.Module):
         with TemporaryDirectory(dir=folder) as aside, quietly():
             self.network.save_pretrained(aside)
             self.tokenizer.save_pretrained(aside)
+            mode = Path(aside, "config.json").stat().st_mode  # the weights come out private
             for file in Path(aside).iterdir():
+                file.chmod(mode)
                 file.replace(Path(folder, file.name))
 
     def _outputs(self, items: Sequence[Item], pooled: bool) -> Tensor:

@@ -85,7 +85,7 @@ class Neighbourhood(ABC):
             before, end = "", 0
             for match in WORD.finditer(text):
                 adjacent = text[end : match.start()].isspace()
-                yield Site(part, *match.span(), match[0], before if adjacent else "")
+                yield Site(part, match.start(), match.end(), match[0], before if adjacent else "")
                 before, end = match[0], match.end()
 
     def budget(self, item: Item, sites: Sequence[Site]) -> int:

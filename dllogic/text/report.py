@@ -106,7 +106,7 @@ def map_section(vectors: Mapping[str, Tensor], seed: int) -> Section:
     axes = figure.subplots()
     for name, points, marker in zip(vectors, groups, "o+x", strict=False):
         axes.plot(*np.stack([groups[0], points]).transpose(2, 0, 1), color="0.85", zorder=0)
-        axes.scatter(*points.T, label=name, marker=marker, s=22)
+        axes.scatter(points[:, 0], points[:, 1], label=name, marker=marker, s=22)
     axes.set(xticks=[], yticks=[])
     axes.legend()
     note = "<p>Fickle examples should lie on their originals, and obstinate ones apart.</p>"

@@ -76,7 +76,10 @@ def _labelled(
     if len(columns) == 1:
         raise InputError(f"--data {reference}: name the text columns and then the label column")
     examples = list(data.examples(rows, columns[:-1], columns[-1] if columns else None))
-    labels = ((row.label, row.place) for row in examples)
+    # Published classifiers name their classes, where their data sets only number them.
+    numbered = not any(name.isdecimal() for name in model.classes) and not roles.ratings
+    names = {str(number): name for number, name in enumerate(model.classes) if numbered}
+    labels = ((names.get(str(row.label), row.label), row.place) for row in examples)
     wanted = data.targets(labels, [] if roles.ratings else model.classes)
     return {roles.texts: [row.item for row in examples], roles.targets: torch.tensor(wanted)}
 

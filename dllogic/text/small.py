@@ -81,7 +81,7 @@ class SmallClassifier(PreTrainedModel):
         self.segments = nn.Embedding(config.type_vocab_size, config.hidden_size)
         self.reader = _READERS[config.reader](config.hidden_size)
         self.dropout = nn.Dropout(0.2)
-        self.head = nn.Linear(config.hidden_size, config.num_labels)
+        self.head = nn.Linear(config.hidden_size, len(config.id2label or ()))
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:

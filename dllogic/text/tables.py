@@ -50,7 +50,7 @@ def _delimited(path: Path, separator: str) -> Iterator[Row]:
     # The reader in `datasets` would turn the text "NA" into a gap, and shift the columns of a row
     # with a stray separator. Tab-separated corpora leave quotes unbalanced, so those are text.
     tabs = separator == "\t"
-    quoting = csv.QUOTE_NONE if tabs else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if tabs else csv.QUOTE_MINIMAL
     header: list[str] = []
     with path.open(encoding="utf-8-sig", newline="") as file:
         reader = csv.reader(

@@ -59,7 +59,7 @@ class Noise(Neighbourhood):
 
     def sites(self, item: Item) -> list[Site]:
         return [
-            Site(part, *match.span(), match[0])
+            Site(part, match.start(), match.end(), match[0])
             for part, text in self.editable(item)
             for match in LETTER.finditer(text)
         ]

@@ -69,7 +69,7 @@ def _related(word: str, verb: bool | None, relation: Relation, senses: int) -> t
     part, base = reading
     tags = [tag for tag, forms in _forms(base, part).items() if word in forms]
     # Where a form is both present and past, or both singular and plural, the plainer is likelier.
-    tag = min(tags, key=lambda tag: (len(tag), tag), default=None)
+    tag = min(tags, key=lambda tag: (len(tag), tag), default="")
     found: list[str] = []
     for sense in _senses(base, part)[:senses]:
         if relation == "antonyms":
@@ -87,7 +87,7 @@ def _related(word: str, verb: bool | None, relation: Relation, senses: int) -> t
     return tuple(w for w in dict.fromkeys(found) if w != word and w not in stop_words())
 
 
-def _forms(base: str, part: str) -> dict[str | None, tuple[str, ...]]:
+def _forms(base: str, part: str) -> dict[str, tuple[str, ...]]:
     """The inflections of a base form, by Penn Treebank tag."""
     from lemminflect import getAllInflections
 

@@ -45,7 +45,7 @@ def test_a_data_set_with_splits_and_class_names_as_on_the_hub(tmp_path):
         table = datasets.Dataset.from_dict(columns, datasets.Features(features))
         table.to_parquet(tmp_path / f"{split}.parquet")
     corpus = load_corpus(tmp_path, streaming=True)
-    assert (corpus.classes, corpus.count, corpus.test[0][:2]) == (["z", "a"], 2, ("test", 1))
+    assert (corpus.classes, corpus.size, corpus.test[0][:2]) == (["z", "a"], 2, ("test", 1))
 
 
 def test_labels_are_one_class_however_they_are_spelt(tmp_path):
@@ -64,7 +64,7 @@ def test_pairs_ratings_and_named_columns(corpus):
 def test_rows_set_aside_are_not_trained_on(corpus, reviews):
     split = load_corpus(corpus / "reviews.csv")
     train, test = ({row.item for row in rows} for rows in (split.train(), split.test))
-    assert (len(train), len(test)) == (split.count, len(reviews) // 10)
+    assert (len(train), len(test)) == (split.size, len(reviews) // 10)
     assert train | test == {text for text, _ in reviews}
 
 

@@ -22,6 +22,7 @@ TINY = {"model": "transformer", "width": 8, "attacks": {}}
 
 def options_for(corpus, out, text=(), start=None, **values):
     usual = {"data": corpus / "reviews.csv", "out": out, "quiet": True, "epochs": 1}
+    usual["batch_size"] = 32
     start = start or Options(spec="dllogic:text/noise")
     return start.updated(usual | values | {"text": TINY | dict(text)})
 

@@ -84,6 +84,13 @@ CASES = [
     (IMAGE, step("Reshape", "x", ints(0, -1, 3)), step("MatMul", "_", weights(3, 2))),
     (IMAGE, step("BatchNormalization", "x", weights(2), -weights(2), weights(2), weights(2))),
     (IMAGE, step("LayerNormalization", "x", weights(5, 6), weights(5, 6), axis=2)),
+    (
+        IMAGE,
+        step("Reshape", "x", ints(2, 1, 5, 6)),
+        step("Conv", "_", weights(3, 1, 2, 2)),
+        step("Pad", "_", ints(0, 0, 1, 2, 0, 0, 1, 0), mode="reflect"),
+        step("MaxPool", kernel_shape=[2, 2]),
+    ),
     (IMAGE, step("PRelu", "x", weights(2, 1, 1))),
     (IMAGE, step("Conv", "x", weights(4, 1, 2, 3), weights(4), group=2, dilations=[2, 1])),
     (IMAGE, step("ConvTranspose", "x", weights(2, 3, 3, 3), strides=[2, 1], pads=[1, 0, 1, 0])),
@@ -161,6 +168,18 @@ def test_a_batch_of_four_baked_in_still_batches():
     baked = model([4, 2, 3], step("Reshape", "x", ints(4, -1)), step("MatMul", "_", weights(6, 2)))
     network, x = translate(baked), torch.rand(7, 2, 3)
     torch.testing.assert_close(network(x), x.flatten(1) @ torch.from_numpy(weights(6, 2)))
+
+
+def test_a_convolutional_network_exported_with_a_batch_of_four():
+    layers = (
+        step("Conv", "x", weights(3, 2, 2, 2)),
+        step("BatchNormalization", "_", *[weights(3)] * 4),
+        step("AveragePool", kernel_shape=[2, 2]),
+        step("Flatten"),
+    )
+    four, one = (translate(model([rows, 2, 5, 6], *layers)) for rows in (4, 1))
+    x = torch.rand(7, 2, 5, 6)
+    torch.testing.assert_close(four(x), one(x))
 
 
 def test_a_first_axis_that_is_no_batch_is_kept():

@@ -1,5 +1,6 @@
 """Rules for the ONNX operators that have weights or windows."""
 
+from collections.abc import Callable
 from math import prod
 
 import numpy as np
@@ -213,9 +214,18 @@ def layer_normalisation(builder: Builder, call: Call) -> Flow:
     )
 
 
+def on_images(rule: Callable[[Builder, Call], Flow], builder: Builder, call: Call) -> Flow:
+    """Apply a rule for one image to several, by making each a row of its own for the while."""
+    x, count = call.inputs[0], call.inputs[0].shape[0]
+    if count == 1:
+        return rule(builder, call)
+    rows = builder.emit(torch.reshape, x.slot, (-1, *x.shape[1:]))
+    y = rule(builder, call._replace(inputs=[Flow(rows, (1, *x.shape[1:])), *call.inputs[1:]]))
+    shape = (count, *y.shape[1:])
+    return Flow(builder.emit(torch.reshape, y.slot, (-1, *shape)), shape, y.wants_bias)
+
+
 def _image(builder: Builder, x: Flow) -> Slot:
-    if x.shape[0] != 1:
-        raise ValueError(f"its input {list(x.shape)} does not start with the batch axis")
     return builder.view(x, x.shape[1:])
 
 
@@ -266,5 +276,8 @@ def pad(builder: Builder, call: Call) -> Flow:
     mode = {"edge": "replicate", "wrap": "circular"}.get(mode, mode)
     if any(before[:2] + after[:2]):
         raise ValueError(f"only spatial axes can be padded in mode `{mode}`")
-    spatial = _torch_pads(before[2:], after[2:])
-    return Flow(builder.emit(functional.pad, _image(builder, x), spatial, mode), shape)
+    # torch wants one leading axis of channels.
+    channels = builder.view(x, (prod(x.shape[:2]), *x.shape[2:]))
+    return Flow(
+        builder.emit(functional.pad, channels, _torch_pads(before[2:], after[2:]), mode), shape
+    )

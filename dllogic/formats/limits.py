@@ -11,6 +11,7 @@ MAX_ARRAY_BYTES = 8 << 30  # one data set, unpacked
 MAX_TABLE_BYTES = 1 << 30  # one CSV file
 MAX_ONNX_BYTES = 2 << 30  # protobuf's own limit
 MAX_TENSOR_ELEMENTS = 1 << 27  # one row of an activation, or a constant that a network computes
+MAX_NETWORK_ELEMENTS = 1 << 28  # all such tensors together
 MAX_QUERY_BYTES = 64 << 20
 MAX_QUERY_DEPTH = 100
 

@@ -238,6 +238,12 @@ def test_a_small_file_cannot_ask_for_huge_tensors(tmp_path, huge):
         load_onnx(tmp_path / "huge.onnx")
 
 
+def test_a_small_file_cannot_ask_for_many_large_tensors(monkeypatch):
+    monkeypatch.setattr("dllogic.formats.onnx.builder.MAX_NETWORK_ELEMENTS", 1000)
+    with pytest.raises(ValueError, match="size limit"):
+        translate(model([1, 100], *[step("Relu")] * 11))
+
+
 def test_every_truncation_is_refused(tmp_path):
     whole = normalised_network().SerializeToString()
     for length in range(0, len(whole), 3):

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from dllogic import SpecError, compile_spec, verify
+from dllogic.errors import InputError
 from dllogic.formats.onnx import load_onnx
 from dllogic.formats.vnnlib.export import export
 from dllogic.formats.vnnlib.read import read_query
@@ -133,6 +134,13 @@ p = forall x . normL2 x <= 2 => f x ! 0 <= 3 * f x ! 1
     expected = torch.stack([y[:, 0] - 3 * y[:, 1], x.square().sum(1) - 4], 1)
     actual = torch.from_numpy(session.run(None, {"input": x.numpy()})[0])
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_someone_elses_instance_list_is_kept(tmp_path):
+    (tmp_path / "instances.csv").write_text("theirs")
+    with pytest.raises(InputError, match="another folder"):
+        export([], tmp_path)
+    assert (tmp_path / "instances.csv").read_text() == "theirs"
 
 
 def test_alternating_quantifiers_are_refused_at_the_property(tmp_path):

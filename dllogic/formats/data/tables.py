@@ -3,6 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -33,7 +34,7 @@ class Table(NamedTuple):
         """The given columns as a matrix. A cell that is no finite number is an error."""
         matrix = np.empty((len(self.rows), len(columns)))
         for index, row in enumerate(self.rows):
-            matrix[index] = [_number(row[column], decimal) for column in columns]
+            matrix[index] = _numbers([row[column] for column in columns], decimal)
         if np.isfinite(matrix).all():
             return matrix
         index, position = divmod(int(np.isfinite(matrix).argmin()), len(columns))
@@ -125,6 +126,13 @@ def pick_columns(path: Path, names: Sequence[str], width: int, pick: str | None)
             raise InputError(f"in {path}, column `{last}` comes before `{first}`")
         columns += run
     return columns
+
+
+def _numbers(cells: list[str], decimal: str) -> list[float]:
+    if decimal == "." and "_" not in "".join(cells):
+        with suppress(ValueError):  # the common row, without a Python call for each cell
+            return list(map(float, cells))
+    return [_number(cell, decimal) for cell in cells]
 
 
 def _number(cell: str, decimal: str = ".") -> float:

@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from dllogic.formats.limits import MAX_TENSOR_ELEMENTS, require_size
+from dllogic.formats.limits import MAX_NETWORK_ELEMENTS, MAX_TENSOR_ELEMENTS, require_size
 from dllogic.formats.onnx.network import OnnxNetwork, Shape, Slot, Step, Stored, reshape_rows
 
 
@@ -66,10 +66,17 @@ class Builder:
     def __init__(self, input_shapes: Sequence[Shape], dtype: torch.dtype, baked_batch: int) -> None:
         self.network = OnnxNetwork(input_shapes)
         self.dtype = dtype
+        self._elements = 0
         self.baked_batch = baked_batch  # the batch size that the file's reshapes spell out
         # One row of zeros runs through each new step, so that torch itself works out the shapes.
         self._probes = {i: torch.zeros(1, *s, dtype=dtype) for i, s in enumerate(input_shapes)}
         self._stored: dict[tuple[str, Shape, tuple[int, ...], bool], Stored] = {}
+
+    def count(self, elements: int) -> None:
+        """A small file must not be able to fill the memory by computing many large tensors."""
+        self._elements += elements
+        if self._elements > MAX_NETWORK_ELEMENTS:
+            raise ValueError(f"its tensors are over the size limit of {MAX_NETWORK_ELEMENTS:,}")
 
     def held(self, slot: Slot) -> Shape:
         return tuple(self._probes[slot.number].shape[1:])
@@ -78,6 +85,7 @@ class Builder:
         step, number = Step(function, arguments), len(self._probes)
         with torch.no_grad():
             self._probes[number] = self.network.run(step, self._probes)
+        self.count(self._probes[number].numel())
         self.network.steps.append(step)
         return Slot(number)
 

@@ -109,8 +109,10 @@ def _translate_node(
     call = Call(inputs, attributes, opset, len(node.output))
     constant = not any(isinstance(x, Flow) for x in inputs)
     if node.op_type in SHAPE_READERS or (constant and node.op_type not in VIEWS):
-        results = zip(node.output, fold(node, call), strict=False)
-        return {name: Constant(name, np.asarray(array)) for name, array in results}
+        arrays = list(map(np.asarray, fold(node, call)))
+        if node.op_type != "Constant":
+            builder.count(sum(array.size for array in arrays))
+        return {name: Constant(name, a) for name, a in zip(node.output, arrays, strict=False)}
     result = RULES[node.op_type](builder, call)
     if isinstance(result, Constant):  # exporters share equal weights through `Identity`
         result = result._replace(name=node.output[0])

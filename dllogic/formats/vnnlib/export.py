@@ -17,7 +17,7 @@ from torch import nn
 
 from dllogic.api import Property
 from dllogic.bounds import Unsupported
-from dllogic.errors import SpecError
+from dllogic.errors import InputError, SpecError
 from dllogic.formats.atomic import write_atomically
 from dllogic.formats.onnx.save import eval_mode, to_onnx
 from dllogic.formats.vnnlib.composed import Composed
@@ -34,7 +34,7 @@ from dllogic.formats.vnnlib.write import (
 from dllogic.verification.obligations import Answer, Batch, obligations
 from dllogic.verification.prover import AllOf, AnyOf, Query
 
-INDEX = "index.json"
+INDEX, _INSTANCES = "index.json", "instances.csv"
 
 
 def export(
@@ -49,7 +49,7 @@ def export(
     properties = {claim.name: {"rows": writer.rows(claim)} for claim in claims}
     index = {"vnnlib": version, "properties": properties, "queries": writer.queries}
     lines = (f"{entry['network']},{name},{timeout:g}\n" for name, entry in writer.queries.items())
-    writer.write("instances.csv", "".join(lines))
+    writer.write(_INSTANCES, "".join(lines))
     writer.write(INDEX, json.dumps(index, indent=1) + "\n")
     return index
 
@@ -60,10 +60,15 @@ class _Writer:
         self.queries: dict[str, dict[str, Any]] = {}
         self._networks: set[str] = set()
         self._own_networks: dict[Call, str] = {}
+        self._outdated = [path for name in (_INSTANCES, INDEX) if (path := folder / name).exists()]
+        ours = (folder / INDEX).is_file() and b'"vnnlib"' in (folder / INDEX).read_bytes()[:16]
+        if self._outdated and not ours:
+            raise InputError(f"{self._outdated[0]} is not from an export: choose another folder")
 
     def write(self, name: str, content: bytes | str) -> None:
-        # An earlier index would describe other queries under the same names.
-        (self.folder / INDEX).unlink(missing_ok=True)
+        # Earlier lists would describe other queries under the same names.
+        while self._outdated:
+            self._outdated.pop(0).unlink()
         write_atomically(self.folder / name, content)
 
     @torch.no_grad()

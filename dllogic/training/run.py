@@ -30,7 +30,7 @@ from dllogic.training.loop import Loop, State
 from dllogic.training.networks import in_mode
 from dllogic.training.options import Options, options_from
 
-_OUTPUTS = ("metrics.json", "metrics.jsonl", "config.toml", "report.html")
+_OUTPUTS = ("metrics.json", "metrics.jsonl", "config.toml", "report.html", "witnesses.csv")
 _MODELS = ("model*.onnx", "model*.safetensors")
 
 

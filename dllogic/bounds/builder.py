@@ -34,6 +34,7 @@ class Builder:
         self.nodes = [Node(point.numel(), (), (), None, None)]
         self.precision = point.dtype  # of the operator that is being decomposed
         self.device = point.device
+        self.outsiders: list[Tensor] = []
         # Holding each tensor keeps its id from being reused. None marks an outdated view.
         self.meanings: dict[int, tuple[Tensor, int | Slot | None]] = {id(point): (point, INPUT)}
 
@@ -42,7 +43,10 @@ class Builder:
 
     def meaning(self, tensor: Tensor) -> int | Slot:
         """A tensor that the function did not make is a parameter, to be read afresh each time."""
-        _, meaning = self.meanings.setdefault(id(tensor), (tensor, Slot(tensor)))
+        if id(tensor) not in self.meanings:
+            self.outsiders.append(tensor)
+            self.define(tensor, Slot(tensor))
+        _, meaning = self.meanings[id(tensor)]
         if meaning is None:
             raise Unsupported(
                 "the function reads an index of a maximum, or a view that was written in place"

@@ -87,7 +87,7 @@ class Graph:
         mixing = [other for other, layer in run.items() if not _only_scales(layer)]
         return (for_reuse and bool(mixing)) or (name in mixing and len(mixing) > 1)
 
-    def _fold(self, name: int, run: Mapping[int, Linear], like: Tensor) -> Linear:
+    def _fold(self, name: int, run: dict[int, Linear], like: Tensor) -> Linear:
         identity = torch.eye(self.nodes[name].size, dtype=like.dtype, device=like.device)
         matrices, biases = {name: identity[None]}, []
         for other, layer in reversed(run.items()):
@@ -129,7 +129,7 @@ class Program:
     """A graph's layers, with the constants of some rows in place."""
 
     graph: Graph
-    layers: Mapping[int, Layer]  # parents first; the input has none
+    layers: dict[int, Layer]  # parents first; the input has none
     origins: Mapping[int, Mapping[int, Linear]]  # each linear layer as the function wrote it
 
     @property

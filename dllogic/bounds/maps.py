@@ -26,7 +26,7 @@ class Scale(NamedTuple):
         return self.apply(y)
 
     def absolute(self) -> Scale:
-        return Scale(abs(self.factor))
+        return Scale(self.factor.abs() if isinstance(self.factor, Tensor) else abs(self.factor))
 
     @property
     def fan_in(self) -> int:

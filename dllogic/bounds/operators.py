@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dllogic.bounds import curves, windows
+from dllogic.bounds import curves
 from dllogic.bounds.builder import Builder, Operand
 from dllogic.bounds.tape import Slot, Unsupported
 
@@ -64,23 +64,12 @@ def _leaky_relu(b: Builder, x: Tensor, negative_slope: float = 0.01) -> Tensor:
     )
 
 
-def _prelu(b: Builder, x: Tensor, weight: Tensor) -> Tensor:
-    leak = weight.view(-1, *[1] * max(x.ndim - 2, 0))
-    return leak * x + (1 - leak) * x.relu()
-
-
 def _clamp(b: Builder, x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     if min is not None and (isinstance(min, Tensor) or min != -math.inf):
         x = x.maximum(b.constant(min))
     if max is not None and (isinstance(max, Tensor) or max != math.inf):
         x = x.minimum(b.constant(max))
     return x
-
-
-def _gelu(b: Builder, x: Tensor, approximate: str = "none") -> Tensor:
-    if approximate == "none":
-        return x * (0.5 + 0.5 * (x / math.sqrt(2)).erf())
-    return x * (0.5 + 0.5 * (math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)).tanh())
 
 
 def _softplus(b: Builder, x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
@@ -138,13 +127,6 @@ def _extreme(
     return combine(x, *others) if others else _tournament(combine, b, x, *args, **kwargs)
 
 
-def _log_softmax(b: Builder, x: Tensor, dim: int, *_: Any, **__: Any) -> Tensor:
-    """Through differences of scores, each of which occurs once, so that intervals are tight."""
-    scores = x.movedim(dim, -1)
-    differences = scores.unsqueeze(-2) - scores.unsqueeze(-1)
-    return -differences.logsumexp(-1).movedim(-1, dim)
-
-
 def _norm(
     b: Builder, x: Tensor, ord: Any = 2, dim: Axes = None, keepdim: bool = False, **_: Any
 ) -> Tensor:
@@ -172,25 +154,6 @@ def _matmul(b: Builder, x: Tensor, other: Tensor) -> Tensor:
     if x.ndim == 2 and not b.varies(x):
         return b.dense(other.mT, x).mT
     return (x.unsqueeze(-2) * other.mT.unsqueeze(-3)).sum(-1)
-
-
-def _batch_norm(
-    b: Builder,
-    x: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
-) -> Tensor:
-    if training or running_mean is None or running_var is None:
-        raise Unsupported("it uses the statistics of the batch, which mixes rows")
-    scale = (running_var + eps).rsqrt() * (1 if weight is None else weight)
-    shift = (0 if bias is None else bias) - running_mean * scale
-    channels = -1, *[1] * (x.ndim - 2)
-    return x * scale.view(channels) + shift.view(channels)
 
 
 def _dropout(b: Builder, x: Tensor, p: float = 0.5, training: bool = True, **flags: bool) -> Tensor:
@@ -263,19 +226,11 @@ _SPELLINGS: dict[str, Rule] = {
     "erf": _curve(curves.ERF),
     "tanh": _curve(curves.TANH),
     "sigmoid": _curve(curves.SIGMOID, nonnegative=True),
-    "log1p": lambda b, x: (x + 1).log(),
-    "log_sigmoid": lambda b, x: -_softplus(b, -x),
     "softplus": _softplus,
     "leaky_relu": _leaky_relu,
-    "prelu": _prelu,
-    "elu": lambda b, x, alpha=1.0: x.relu() + alpha * ((-(-x).relu()).exp() - 1),
-    "gelu": _gelu,
-    "silu": lambda b, x: x * x.sigmoid(),
     "clamp clip": _clamp,
     "clamp_min": lambda b, x, min: _clamp(b, x, min),
     "clamp_max": lambda b, x, max: _clamp(b, x, None, max),
-    "hardtanh": lambda b, x, min_val=-1.0, max_val=1.0: _clamp(b, x, min_val, max_val),
-    "relu6": lambda b, x: _clamp(b, x, 0, 6),
     "maximum or logical_or bitwise_or": _maximum,
     "minimum": lambda b, x, other: -_maximum(b, -x, -other),
     "logaddexp": lambda b, x, other: b.merge(torch.logaddexp, curves.SOFTPLUS, x, other),
@@ -287,17 +242,13 @@ _SPELLINGS: dict[str, Rule] = {
     "max": partial(_extreme, torch.maximum),
     "min": partial(_extreme, torch.minimum),
     "logsumexp": partial(_tournament, torch.logaddexp),
-    "log_softmax": _log_softmax,
-    "softmax": lambda b, *args, **kwargs: _log_softmax(b, *args, **kwargs).exp(),
     "linalg_vector_norm": _norm,
     "norm": lambda b, x, p=2, *args, **kwargs: _norm(b, x, p, *args, **kwargs),
     "linear": _linear,
     "matmul mm bmm mv dot": _matmul,
     "rmatmul": _swapped(_matmul),
-    "addmm": lambda b, bias, x, other, *, beta=1, alpha=1: beta * bias + alpha * (x @ other),
-    "batch_norm": _batch_norm,
     "dropout dropout1d dropout2d dropout3d alpha_dropout": _dropout,
-    "to type type_as float double half bfloat16": _cast,
+    "to type type_as float double half bfloat16 cpu": _cast,
     "view_as reshape_as": lambda b, x, other: x.reshape(other.shape),
     "expand_as": lambda b, x, other: x.expand(other.shape),
     "broadcast_tensors": lambda b, *tensors: b.broadcast(*tensors),
@@ -313,7 +264,4 @@ _SPELLINGS: dict[str, Rule] = {
     "invert logical_not bitwise_not": lambda b, x: b.add(1.0, x, -1.0),
 }
 
-RULES: dict[str, Rule] = {
-    **{name: rule for names, rule in _SPELLINGS.items() for name in names.split()},
-    **windows.RULES,
-}
+RULES = {name: rule for names, rule in _SPELLINGS.items() for name in names.split()}

@@ -29,7 +29,9 @@ class Constraint(NamedTuple):
     def linear(self, points: Tensor) -> Tensor:
         """[S, Q, D] to [S, Q, M], without the offset."""
         picked = self._select(points.shape[-1]).apply(points)
-        return (picked.unflatten(2, self.map.index.shape[1:]) * self.map.weight[:, None]).sum(-1)
+        return (
+            torch.unflatten(picked, 2, self.map.index.shape[1:]) * self.map.weight[:, None]
+        ).sum(-1)
 
     def residual(self, points: Tensor) -> Tensor:
         return self.linear(points) + self.map.offset[:, None]

@@ -9,17 +9,25 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from dllogic.bounds import composites, operators, windows
 from dllogic.bounds.builder import Builder
 from dllogic.bounds.graph import Graph, ancestry
-from dllogic.bounds.operators import MOVES, RULES
 from dllogic.bounds.tape import Call, Slot, Tape, Unsupported, instances, substitute
+
+RULES = operators.RULES | composites.RULES | windows.RULES
 
 # Operators that hand a tensor's values to Python, where the tracer cannot follow them.
 _READS = frozenset(
-    {"allclose", "array", "bool", "contains", "equal", "index", "int", "is_nonzero", "item"}
-    | {"numpy", "tolist"}
+    {"allclose", "array", "contains", "equal", "is_nonzero", "item", "numpy", "tolist"}
 )
-_AUGMENTED = {f"__i{name}__": name for name in ("add", "sub", "mul", "div", "truediv", "pow")}
+_RENAMED = {
+    **dict.fromkeys(("__bool__", "__float__", "__index__", "__int__"), ("item", False)),
+    "__setitem__": ("setitem", True),
+    **{
+        f"__i{op}__": (op, True)
+        for op in ("add", "sub", "mul", "div", "truediv", "pow", "and", "or")
+    },
+}
 _SHAPED_LIKE = frozenset(
     {"empty_like", "full_like", "ones_like", "zeros_like"}
     | {"new_empty", "new_full", "new_ones", "new_tensor", "new_zeros"}
@@ -34,15 +42,42 @@ def trace(function: Callable[..., Tensor], point: Tensor, data: Sequence[Tensor]
     operator. Modules are recorded in their current mode. Raises `Unsupported` for an operator
     without a rule, for control flow on the point or the data, and for rows that affect each other.
     """
-    with (
-        torch.inference_mode(False),
-        torch.no_grad(),
-        torch.autocast(point.device.type, enabled=False),
-    ):
-        row = [tensor[:1].clone() for tensor in (point, *data)]
-        graph = _Tracer(row[0], row[1:]).record(function, row)
-        _check(graph, function, point, data)
+    with torch.inference_mode(False), torch.autocast(point.device.type, enabled=False):
+        with torch.enable_grad():
+            graph = _record(function, point, data)
+        with torch.no_grad():
+            _check(graph, function, point, data)
     return graph
+
+
+def _record(function: Callable[..., Tensor], point: Tensor, data: Sequence[Tensor]) -> Graph:
+    origin, *row = (tensor[:1].detach().clone() for tensor in (point, *data))
+    start = origin.requires_grad_().clone()
+    tracer = _Tracer(start, row)
+    builder = tracer.builder
+    with tracer:
+        result = function(start, *row)
+        output = builder.node(result if builder.varies(result) else builder.tether(result))
+    # Compiled code runs unseen, and its result would pass for a parameter. Autograd saw it.
+    for tensor in builder.outsiders:
+        if (
+            tensor.grad_fn
+            and torch.autograd.grad(tensor.sum(), origin, allow_unused=True)[0] is not None
+        ):
+            raise Unsupported("a part runs where it cannot be traced, as TorchScript does")
+    nodes = dict(enumerate(builder.nodes))
+    nodes = {name: nodes[name] for name in sorted(ancestry([output], nodes))}
+    slots = (slot for node in nodes.values() for slot in node.constants if slot)
+    return Graph(nodes, tracer.tape.computing(slots))
+
+
+def _identify(func: Any, kwargs: dict[str, Any]) -> tuple[str, bool]:
+    """An operator's name without underscores around it, and whether it writes its first operand."""
+    spelling = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
+    if spelling in _RENAMED:
+        return _RENAMED[spelling]
+    name = spelling.strip("_")
+    return name, spelling == f"{name}_" or bool(kwargs.get("inplace"))
 
 
 class _Tracer(TorchFunctionMode):
@@ -54,48 +89,24 @@ class _Tracer(TorchFunctionMode):
         for tensor, slot in zip(data, self.tape.data, strict=True):
             self.builder.define(tensor, slot)
 
-    def record(self, function: Callable[..., Tensor], row: Sequence[Tensor]) -> Graph:
-        builder = self.builder
-        with self:
-            result = function(*row)
-            output = builder.node(result if builder.varies(result) else builder.tether(result))
-        nodes = dict(enumerate(builder.nodes))
-        nodes = {name: nodes[name] for name in sorted(ancestry([output], nodes))}
-        slots = (slot for node in nodes.values() for slot in node.constants if slot)
-        return Graph(nodes, self.tape.computing(slots))
-
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        kwargs = kwargs or {}
-        spelling = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
-        name = _AUGMENTED.get(spelling, spelling.strip("_"))
-        in_place = spelling in (
-            *_AUGMENTED,
-            "__setitem__",
-            "__iand__",
-            "__ior__",
-            f"{name}_",
-        ) or kwargs.get("inplace", False)
-        if name == "batch_norm" and kwargs.get("training"):
-            raise Unsupported("`batch_norm` in training mode mixes rows; call `eval()` first")
-        if kwargs.get("out") is not None:
-            raise Unsupported(f"`{name}` cannot be bounded: it is called with `out=`")
+        kwargs = dict(kwargs or {})
+        if not args and (first := kwargs.keys() & {"input", "tensors"}):
+            args = (kwargs.pop(first.pop()),)
+        name, in_place = _identify(func, kwargs)
+        self._refuse_early(name, args, kwargs)
         result = func(*args, **kwargs)
         results = [args[0]] if in_place else list(instances(result, Tensor))
-        reads = name in _READS or spelling == "__float__"
-        if not results and not reads:
+        if not results:
             return result
-        meanings = [self.builder.meaning(x) for x in instances((args, kwargs), Tensor)]
-        if reads:
-            if any(isinstance(meaning, int) or meaning.per_row for meaning in meanings):
-                raise Unsupported(f"control flow depends on the point or the data (`{spelling}`)")
-            return result
-        defined: Sequence[int | Slot]
-        slots = [meaning for meaning in meanings if isinstance(meaning, Slot)]
         if name in _SHAPED_LIKE:
-            meanings = slots = slots[isinstance(meanings[0], Slot) :]  # type: ignore[assignment]
             args = torch.zeros_like(args[0]), *args[1:]
+            self.builder.define(args[0], Slot(args[0], fixed=True))
+        meanings = [self.builder.meaning(x) for x in instances((args, kwargs), Tensor)]
+        slots = [meaning for meaning in meanings if isinstance(meaning, Slot)]
+        defined: Sequence[int | Slot | None]
         if len(slots) < len(meanings):
             defined = self._decompose(name, func, args, kwargs, results, in_place)
         elif all(slot.fixed for slot in slots):
@@ -111,6 +122,17 @@ class _Tracer(TorchFunctionMode):
             self.builder.define(tensor, meaning)
         return result
 
+    def _refuse_early(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        """Refuses the calls that would fail on one row or have effects, before they run."""
+        if name == "batch_norm" and kwargs.get("training"):
+            raise Unsupported("`batch_norm` in training mode mixes rows; call `eval()` first")
+        if kwargs.get("out") is not None:
+            raise Unsupported(f"`{name}` cannot be bounded: it is called with `out=`")
+        if name in _READS:
+            meanings = map(self.builder.meaning, instances((args, kwargs), Tensor))
+            if any(isinstance(meaning, int) or meaning.per_row for meaning in meanings):
+                raise Unsupported(f"control flow depends on the point or the data (`{name}`)")
+
     def _decompose(
         self,
         name: str,
@@ -119,10 +141,12 @@ class _Tracer(TorchFunctionMode):
         kwargs: dict[str, Any],
         results: Sequence[Tensor],
         in_place: bool,
-    ) -> list[int | Slot]:
+    ) -> list[int | Slot | None]:
         builder, nested = self.builder, self.decomposing
-        if name not in RULES and (name not in MOVES or in_place):
+        if name not in RULES and (name not in operators.MOVES or in_place):
             raise Unsupported(f"`{name}` has no rule for bounds")
+        if func is torch.batch_norm:  # which takes the statistics after the weights
+            args = args[0], *args[3:5], *args[1:3], *args[5:8]
         if name == "where" and func is Tensor.where:
             args = args[1], args[0], *args[2:]
         dtype = results[0].dtype
@@ -151,7 +175,7 @@ class _Tracer(TorchFunctionMode):
             self.decomposing = nested
         meanings = [builder.meaning(tensor) for tensor in instances(made, Tensor)]
         # What is left over are the indices of `max` and `min`.
-        return [*meanings, *[None] * (len(results) - len(meanings))]  # type: ignore[list-item]
+        return [*meanings, *[None] * (len(results) - len(meanings))]
 
     def _outdate_views(self, written: Tensor) -> None:
         storage = written.untyped_storage().data_ptr()
@@ -169,8 +193,8 @@ def _check(
     points, *data = (x[rows % count] if len(x) == count else x for x in (point, *data))
     jitter = torch.rand(points.shape, generator=torch.Generator().manual_seed(0)).to(points)
     points = points + jitter * (points.abs() + 0.1) * rows[:, None] / 4
-    expected = function(points.clone(), *(tensor.clone() for tensor in data))
     try:
+        expected = function(points.clone(), *(tensor.clone() for tensor in data))
         values = graph.bind(data, points).values(points[:, None])
     except RuntimeError as error:
         raise Unsupported(f"the function cannot be run row by row: {error}") from error
@@ -178,7 +202,8 @@ def _check(
     precisions = [node.precision for node in graph.nodes.values() if node.precision]
     unit = max(torch.finfo(dtype).eps for dtype in (torch.float32, points.dtype, *precisions))
     scale = max(float(v.nan_to_num(0, 0, 0).abs().max()) for v in values.values() if v.numel())
-    if expected.numel() not in (actual.numel(), actual.shape[1]) or bool(
-        ((actual - expected.reshape(-1, actual.shape[1])).abs() > unit**0.6 * scale).any()
-    ):
+    expected = torch.atleast_1d(expected)
+    expected = expected.reshape(len(expected), expected[0].numel())
+    fits = len(expected) in (1, len(actual)) and expected.shape[1] == actual.shape[1]
+    if not fits or ((actual - expected).abs() > unit**0.6 * scale).any():
         raise Unsupported("the function mixes its rows, is random, or leaves torch for a part")

@@ -123,20 +123,18 @@ def _interpolate(b: Builder, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return _separable(functional.interpolate, x.ndim - 2, b, x, *args, **kwargs)
 
 
+def _pools_and_convolutions(axes: int) -> dict[str, Callable[..., Any]]:
+    averages = f"avg_pool{axes}d", f"adaptive_avg_pool{axes}d"
+    return {
+        f"conv{axes}d": partial(_convolve, axes),
+        f"max_pool{axes}d": partial(_max_pool, axes),
+        f"adaptive_max_pool{axes}d": partial(_adaptive_max_pool, axes),
+        **{name: partial(_separable, getattr(functional, name), axes) for name in averages},
+    }
+
+
 RULES: dict[str, Callable[..., Any]] = {
     "pad": _pad,
     "interpolate": _interpolate,
-    **{
-        f"{name}{axes}d": partial(rule, axes)
-        for axes in (1, 2, 3)
-        for name, rule in {
-            "conv": _convolve,
-            "max_pool": _max_pool,
-            "adaptive_max_pool": _adaptive_max_pool,
-            "avg_pool": partial(_separable, getattr(functional, f"avg_pool{axes}d")),
-            "adaptive_avg_pool": partial(
-                _separable, getattr(functional, f"adaptive_avg_pool{axes}d")
-            ),
-        }.items()
-    },
+    **{name: rule for axes in (1, 2, 3) for name, rule in _pools_and_convolutions(axes).items()},
 }

@@ -111,13 +111,14 @@ def test_intervals_win_where_crown_is_looser():
     assert enclose(graph, piece, (), "crown").item() == 0  # the line below ReLU is x, which gives 1
 
 
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
 def test_shared_and_per_row_data_and_a_clean_pass_of_the_network():
     torch.manual_seed(2)
     network = nn.Sequential(nn.Linear(3, 4), nn.ReLU(), nn.Linear(4, 2))
 
     def function(point, clean, scale):
         top = network(clean).argmax(1, keepdim=True)
-        hot = torch.zeros(len(point), 2).scatter_(1, top, 1.0)
+        hot = torch.zeros(len(point), 2).scatter_(1, top, 1.0).int().bool()
         return network(clean + point * scale) * hot - network(clean).sort(1).values
 
     point, clean, scale = torch.randn(6, 3), torch.randn(6, 3), torch.tensor([[0.5]])
@@ -188,3 +189,10 @@ def test_a_graph_traced_in_inference_mode_still_trains(problem):
         graph = trace(function, centre, [labels])
     enclose(graph, around(centre, 0.1), [labels], "interval").sum().backward()
     assert network.first.weight.grad.abs().sum() > 0
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_compiled_code_does_not_pass_for_a_constant_where_it_is_flat():
+    flat_here = torch.jit.trace(nn.ReLU(), torch.zeros(1, 2))
+    with pytest.raises(Unsupported, match="TorchScript"):
+        trace(flat_here, torch.full((3, 2), -100.0))

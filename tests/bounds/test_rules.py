@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from dllogic.bounds import enclose, trace
-from dllogic.bounds.operators import MOVES, RULES
+from dllogic.bounds.operators import MOVES
+from dllogic.bounds.tracer import RULES
 from dllogic.geometry.pieces import Piece
 
 METHODS = "interval", "crown-ibp", "crown"
@@ -114,6 +115,11 @@ CASES = {
         F.adaptive_avg_pool2d(image(x), (2, 3)) + F.adaptive_max_pool2d(image(x), 1)
     ),
     "interpolate": lambda x: F.interpolate(image(x), scale_factor=2, mode="bilinear"),
+    "layer_norm": lambda x: F.layer_norm(image(x), (4,), V[:4], V[4:8], eps=0.1),
+    "cosine": lambda x: F.cosine_similarity(x, V[None], eps=0.1)[:, None] + F.normalize(x, eps=0.1),
+    "cumsum": lambda x: image(x).cumsum(2),
+    "hard": lambda x: F.hardsigmoid(x) + F.hardswish(x) + x.sign(),
+    "keywords": lambda x: torch.cat(tensors=[torch.relu(input=x), x.cpu()], dim=1).sum(axis=1),
     "constant": lambda x: torch.ones_like(x),
 }
 

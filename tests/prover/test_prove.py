@@ -1,5 +1,6 @@
 """Verdicts on problems whose answer is known by hand, by sampling, or from a separate MILP."""
 
+import itertools
 import math
 import time
 
@@ -12,7 +13,16 @@ from torch import nn
 from torch.nn import functional as F
 
 from dllogic.geometry.pieces import Affine, Ball, Piece
-from dllogic.verification.prover import AllOf, AnyOf, Query, cascade, frontier, prove, search
+from dllogic.verification.prover import (
+    AllOf,
+    AnyOf,
+    Query,
+    cascade,
+    frontier,
+    prove,
+    search,
+    strategies,
+)
 from dllogic.verification.prover import query as queries
 
 
@@ -75,7 +85,7 @@ def affine(matrix, offset):
 def network(seed, *sizes, activation=nn.ReLU):
     torch.manual_seed(seed)
     layers = [nn.Linear(*sizes[:2])]
-    for shape in zip(sizes[1:], sizes[2:], strict=False):
+    for shape in itertools.pairwise(sizes[1:]):
         layers += [activation(), nn.Linear(*shape)]
     model = nn.Sequential(*layers).requires_grad_(False)
     for parameter in model.parameters():
@@ -120,9 +130,9 @@ def exact_maximum(model, cut=None):
     return milp.val(least)
 
 
-@pytest.fixture(params=["inputs", "neurons"])
+@pytest.fixture(params=[strategies.InputSplits, strategies.NeuronSplits])
 def either_split(request, monkeypatch):
-    monkeypatch.setattr(cascade, "_prefers_inputs", lambda _: request.param == "inputs")
+    monkeypatch.setattr(strategies, "choose", lambda _: request.param())
 
 
 @pytest.mark.parametrize(
@@ -139,8 +149,8 @@ def test_verdicts_flip_at_the_exact_maximum(either_split, seed, outputs, cut):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_linear_programs_alone_make_the_search_complete(seed, monkeypatch):
-    for steps in ("_ROOT_STEPS", "_NEURON_STEPS"):
-        monkeypatch.setattr(search, steps, 0)
+    monkeypatch.setattr(search, "_ROOT_STEPS", 0)
+    monkeypatch.setattr(strategies.NeuronSplits, "descent_steps", 0)
     monkeypatch.setattr(search, "_CLIMB_STEPS", 0)
     monkeypatch.setattr(frontier, "_ROOMY_BYTES", 0)
     model = network(seed, 14, 4, 3, 1)

@@ -17,7 +17,8 @@ from dllogic.verification.prover.frontier import Subproblems
 Scores = dict[int, Tensor]
 
 _DEEP = 64
-_FALLING, _DIRECT, _POWER = 0.1, 0.1, 1
+_SINGLY = 0.3
+_FALLING, _DIRECT, _POWER = 0.1, 1, 1
 
 
 def operands(program: Program) -> dict[int, bool]:
@@ -66,14 +67,17 @@ def neuron_scores(relaxation: Relaxation, form: Form, falling: float = 0.1) -> S
     return scores
 
 
-def input_scores(relaxation: Relaxation, form: Form, box: Box, depth: Tensor) -> Tensor:
+def input_scores(
+    relaxation: Relaxation, form: Form, singly: Form, box: Box, depth: Tensor
+) -> Tensor:
     """Shares out each neuron's score among the inputs, by how much of its range they cause."""
     lower, width = box.lower, box.width.relu()
     free = width.amax(0)[0].nonzero()[:, 0]
     moves = torch.nn.functional.one_hot(free, width.shape[-1]) * width
     chords = form._replace(weights={name: torch.ones_like(w) for name, w in form.weights.items()})
     values = relaxation.follow(chords, torch.cat([lower, lower + moves], 1))
-    shares = [_DIRECT * (form.coefficients.abs() * width)[..., free]]
+    steepness = form.coefficients.abs() + _SINGLY * singly.coefficients.abs().mean(1, keepdim=True)
+    shares = [_DIRECT * (steepness * width)[..., free]]
     for name, score in neuron_scores(relaxation, form, _FALLING).items():
         effects = (values[name][:, 1:] - values[name][:, :1]).abs() ** _POWER
         shares.append((score / (effects.sum(1, keepdim=True) + 1e-300)) @ effects.mT)

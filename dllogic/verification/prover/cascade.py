@@ -14,13 +14,12 @@ from dllogic.bounds.graph import INPUT
 from dllogic.bounds.relaxation import Relaxation, Solver, crown
 from dllogic.bounds.rounding import exact_upper
 from dllogic.geometry.pieces import Piece, take_rows
-from dllogic.verification.prover import branching
+from dllogic.verification.prover import branching, strategies
 from dllogic.verification.prover.ledger import Ledger
 from dllogic.verification.prover.query import Clauses, Outcome, Query, Replay, as_clauses
 from dllogic.verification.prover.search import Problem, Search
 
 _GROUP_ELEMENTS = 2**22  # rows are taken in groups of about this many values
-_FEW_INPUTS = 12
 _FIRST_SECONDS = 1.0
 _TIGHTENING_STEPS, _TIGHTENING_SHARE = 20, 0.25
 
@@ -106,8 +105,7 @@ class _Cascade:
 
     def _search(self, problem: Problem, root: Relaxation, seconds: float) -> Iterator[Outcome]:
         if len(self.ledger.in_time(problem.rows)):
-            search = Search(problem, root, self.ledger, across_inputs=_prefers_inputs(root))
-            yield from search.run(seconds)
+            yield from Search(problem, root, self.ledger).run(seconds)
 
     def _optimised(self, relaxation: Relaxation, name: int, seed: Tensor) -> Tensor:
         dual = Dual(relaxation, name, seed)
@@ -115,20 +113,8 @@ class _Cascade:
         return dual.certify(choices)[0]
 
 
-def _prefers_inputs(root: Relaxation) -> bool:
-    """Splitting neurons ends in exact programs, so it wins unless they far outnumber inputs."""
-    lower, upper = root.boxes[INPUT]
-    inputs = int((upper > lower).any(0).sum())
-    if inputs > _FEW_INPUTS:
-        return False
-    if not branching.is_piecewise_linear(root.program):
-        return inputs > 0
-    boxes = [root.boxes[name] for name in branching.operands(root.program)]
-    return sum(int(((low < 0) & (up > 0)).sum(-1).max()) for low, up in boxes) > 2 * inputs + 4
-
-
 def _worth_tightening(root: Relaxation) -> bool:
     """Splitting inputs tightens boxes as it goes, but splitting neurons keeps those of the root."""
     operands = branching.operands(root.program)
     loose = root.constraints or not all(map(root.program.is_first, operands))
-    return bool(operands and loose) and not _prefers_inputs(root)
+    return bool(operands and loose) and not strategies.choose(root).tightens

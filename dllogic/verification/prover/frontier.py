@@ -58,10 +58,11 @@ class Frontier:
             stored.index_copy_(0, places, new)
         self.used[places] = True
 
-    def pop(self, count: int, spent: Tensor) -> Subproblems:
-        """The most promising subproblems of the rows that have had the least time."""
+    def pop(self, count: int, spent: Tensor, *, explore: bool) -> Subproblems:
+        """From the rows that have had the least time: the most promising, or else the largest."""
         size = int(self.used.sum())
-        rank = self.store.promise if size < self._roomy else self.store.depth
+        rank = -self.store.depth if explore else self.store.promise
+        rank = rank if size < self._roomy else self.store.depth
         turn = (spent[self.store.row] + 0.25).log2().floor()
         keys = rank.nan_to_num().atan() - 4 * turn
         places = keys.masked_fill(~self.used, -torch.inf).topk(min(count, size)).indices

@@ -79,7 +79,7 @@ def _maximin(forms: Forms, goals: int, box: Box) -> tuple[Tensor, Tensor] | None
     matrix[:, -1] = np.where(np.arange(len(matrix)) < goals, -1, 0)
     lower, upper = (end.flatten().cpu().numpy() for end in box)
     rows, columns = matrix.nonzero()
-    solver = highspy.Highs()
+    solver = highspy.Highs()  # type: ignore[no-untyped-call]
     solver.silent()
     solver.setOptionValue("presolve", "off")
     for tolerance in ("primal", "dual"):

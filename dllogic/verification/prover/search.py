@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from dllogic.bounds.curves import Box
 from dllogic.bounds.duals import Dual
 from dllogic.bounds.graph import INPUT, Program
-from dllogic.bounds.relaxation import Form, Relaxation, crown
+from dllogic.bounds.relaxation import Relaxation, crown
 from dllogic.bounds.tape import map_tensors
 from dllogic.geometry.pieces import Piece
-from dllogic.verification.prover import branching, hunting, leaves
+from dllogic.verification.prover import branching, hunting, leaves, strategies
 from dllogic.verification.prover.frontier import Frontier, Subproblems
 from dllogic.verification.prover.ledger import Ledger
 from dllogic.verification.prover.query import Outcome
 
 _BATCH_ELEMENTS = 2**19  # small enough for the processor's cache
 _LARGEST_BATCH = 512
-_ROOT_STEPS, _NEURON_STEPS, _INPUT_STEPS = 30, 10, 3  # of descent on the dual
+_ROOT_STEPS = 30  # of descent on the dual
 _CLIMB_EVERY, _CLIMBERS, _CLIMB_STEPS = 8, 16, 12
 _MOST_REFUSALS = 10  # levels of splits
 
+_HUNTING = "guided search"
 _TOO_CLOSE = "the worst case is within rounding of the boundary, or its witness does not replay"
 
 
@@ -38,21 +38,20 @@ class Problem(NamedTuple):
 
 
 class Search:
-    """Splits inputs if `across_inputs`, and otherwise the operands of nonlinear layers."""
+    """The open clauses of some rows, from their root relaxation to their verdicts."""
 
-    def __init__(
-        self, problem: Problem, root: Relaxation, ledger: Ledger, *, across_inputs: bool
-    ) -> None:
-        self.problem, self.ledger, self.across_inputs = problem, ledger, across_inputs
-        self.kinked = branching.operands(problem.program)
-        self.method = "input splits" if across_inputs else "neuron splits"
+    def __init__(self, problem: Problem, root: Relaxation, ledger: Ledger) -> None:
+        self.problem, self.ledger = problem, ledger
+        self.strategy = strategy = strategies.choose(root)
+        self.kinks = strategy.kinks(root)
         self.batches = 0
+        self.generator = torch.Generator().manual_seed(0)
         pending = ledger.open_clauses[problem.rows] & ledger.pending[problem.rows, None]
         row, clause = pending.nonzero().unbind(1)
-        boxes = {name: root.boxes[name] for name in self.kinked}
-        sides = {name: torch.zeros_like(box.lower, dtype=torch.int8) for name, box in boxes.items()}
-        if across_inputs:
-            boxes[INPUT], sides = root.boxes[INPUT], {}
+        kept = branching.operands(root.program) | self.kinks
+        boxes = {name: root.boxes[name] for name in kept}
+        enforced = () if strategy.tightens else self.kinks
+        sides = {name: torch.zeros_like(boxes[name].lower, dtype=torch.int8) for name in enforced}
         seed = self._seed(clause[:1])
         choices = Dual(root, problem.program.output, seed, sides, mixed=True).start()
         state = map_tensors(lambda tensor: tensor[row], (boxes, sides, choices))
@@ -64,20 +63,22 @@ class Search:
         """Goes on until each row is decided or has had this much more time."""
         ledger, rows, program = self.ledger, self.problem.rows, self.problem.program
         limits = ledger.spent[rows] + seconds
-        size = max(2, min(_LARGEST_BATCH, _BATCH_ELEMENTS // program.width))
+        seed = self.problem.columns.shape[1] * program.size(program.output)
+        size = max(2, min(_LARGEST_BATCH, _BATCH_ELEMENTS // (program.width + seed)))
         while len(ledger.in_time(rows)):
             active = ledger.pending[rows] & (ledger.spent[rows] < limits)
             if not active.any():
                 break
             self.frontier.keep(active)
-            items = self.frontier.pop(size, ledger.spent[rows])
+            items = self.frontier.pop(size, ledger.spent[rows], explore=self.batches % 2 == 1)
             self.branched[items.row[items.depth > 0]] = True
             with ledger.charging(rows[items.row]):
                 self._step(items)
-            remaining = self.frontier.clauses(ledger.open_clauses[rows])
+                remaining = self.frontier.clauses(ledger.open_clauses[rows])
+            self.batches += 1
             ledger.open_clauses[rows[active]] = remaining[active]
             ledger.conclude(rows[~self.branched], "optimised slopes")
-            ledger.conclude(rows, self.method)
+            ledger.conclude(rows, self.strategy.name)
             yield from ledger.drain()
         yield from ledger.drain()
 
@@ -87,83 +88,58 @@ class Search:
         return seed.scatter_(2, columns[..., None], 1.0)
 
     def _step(self, items: Subproblems) -> None:
+        """Bounds a batch, hunts in what stays open, and puts its halves back."""
         program, piece = self.problem.program.take(items.row), self.problem.piece.take(items.row)
-        solver = self.ledger.timed(crown) if self.across_inputs else None
+        solver = self.ledger.timed(crown) if self.strategy.tightens else None
         relaxation = Relaxation(program, piece, solver, items.boxes, rounded=True)
         dual = Dual(relaxation, program.output, self._seed(items.clause), items.sides, mixed=True)
-        steps = _INPUT_STEPS if self.across_inputs else _NEURON_STEPS
-        steps = steps if items.depth.all() else _ROOT_STEPS
+        steps = self.strategy.descent_steps if items.depth.all() else _ROOT_STEPS
         choices, points = dual.improve(items.choices, steps, self.ledger.expired, enough=0)
-        bound, form = dual.certify(choices)
+        certified, form = dual.certify(choices)
+        narrowed, bounds, scores = self.strategy.analyse(dual, form, items.depth)
         columns = self.problem.columns[items.clause]
         intervals = relaxation.boxes[program.output].upper[:, 0].gather(1, columns)
-        bound = _finite(torch.cat([bound, intervals], 1)).amin(1)
-        boxes = {name: relaxation.boxes[name] for name in items.boxes}
-        if self.across_inputs:
-            boxes[INPUT] = _clipped(dual, form)
-            scores = {INPUT: branching.input_scores(relaxation, form, boxes[INPUT], items.depth)}
-        else:
-            scores = branching.neuron_scores(relaxation, form)
-        live = bound >= 0
-        for box in boxes.values():
-            live &= ~(box.lower > box.upper).any(-1)[:, 0]
+        candidates = torch.cat([certified, intervals, *bounds], 1)
+        bound = candidates.where(candidates.isfinite(), torch.inf).amin(1)
+        boxes = relaxation.boxes | narrowed
+        items = items._replace(boxes={name: boxes[name] for name in items.boxes}, choices=choices)
+        live = (bound >= 0) & ~_anywhere((box.width < 0 for box in items.boxes.values()), bound)
         if not live.any():
             return
+
         assert form.allowance is not None
         allowance = form.allowance[:, 0].nan_to_num(0, 0)
-        items = items._replace(boxes=boxes, choices=choices)
-        promise, inside = self._hunt(items, relaxation, points, live, allowance)
+        hunt = hunting.Hunt(program, columns, boxes[INPUT])
+        points, margins = self._hunt(hunt, points, live)
+        suspects = live & (margins >= -allowance)
+        self.ledger.accuse(self.problem.rows[items.row[suspects]], points[suspects, 0], _HUNTING)
+        promise, inside = margins, live
+        for constraint in relaxation.constraints:
+            excess = constraint.excess(points)[:, 0]
+            promise = promise.minimum(-excess).where(excess > 0, promise)
+            inside = inside & (excess <= 0)
+
         # No split helps where a point all but attains the bound, or violations keep being refused.
         refused = (promise > allowance) & (items.depth >= _MOST_REFUSALS)
-        exhausted = live & inside & ((bound - promise <= 4 * allowance) | refused)
+        exhausted = inside & ((bound - promise <= 4 * allowance) | refused)
         self._doubt(items.row[exhausted])
-        divisible = torch.zeros_like(live)
-        for score in scores.values():
-            divisible |= (score > 0).any(-1)[:, 0]
-        for index in (live & ~exhausted & ~divisible).nonzero():
+        live &= ~exhausted
+        divisible = _anywhere((score > 0 for score in scores.values()), bound)
+        for index in (live & ~divisible).nonzero():
             self._settle(items.take(index), dual, index)
-        if (split := live & ~exhausted & divisible).any():
-            scores = {name: score[split] for name, score in scores.items()}
+        if (split := live & divisible).any():
             parents = items._replace(promise=promise).where(split)
-            self.frontier.push(
-                branching.bisect(parents, scores, {} if self.across_inputs else self.kinked)
-            )
+            scores = {name: score[split] for name, score in scores.items()}
+            self.frontier.push(branching.bisect(parents, scores, self.kinks))
 
-    def _hunt(
-        self,
-        items: Subproblems,
-        relaxation: Relaxation,
-        points: Tensor,
-        live: Tensor,
-        allowance: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        """Tries a point of each subproblem. Returns its margin, and whether it is in the region."""
-        program, columns = relaxation.program, self.problem.columns[items.clause]
-        box = relaxation.boxes[INPUT]
-        points = points.to(box.lower).nan_to_num().clamp(*box)
-        margins = hunting.margins(program, columns, points)[:, 0]
+    def _hunt(self, hunt: hunting.Hunt, starts: Tensor, live: Tensor) -> tuple[Tensor, Tensor]:
+        """A good point of each subproblem, and its margin. Now and then the best ones climb."""
+        points, margins = hunt.scatter(starts, self.strategy.random_points, self.generator)
         if self.batches % _CLIMB_EVERY == 0 and not self.ledger.expired():
             count = min(int(live.sum()), _CLIMBERS)
             best = margins.masked_fill(~live, -torch.inf).topk(count).indices
-            walkers, around = (
-                (program.take(best), columns[best]),
-                Box(box.lower[best], box.upper[best]),
-            )
-            points[best] = hunting.climb(*walkers, around, points[best], _CLIMB_STEPS)
-            margins[best] = hunting.margins(*walkers, points[best])[:, 0]
-        self.batches += 1
-        promise = margins
-        inside = torch.ones_like(live)
-        for constraint in relaxation.constraints:
-            excess = constraint.excess(points)[:, 0]
-            promise, inside = (
-                promise.minimum(-excess).where(excess > 0, promise),
-                inside & (excess <= 0),
-            )
-        suspects = live & (margins >= -allowance)
-        rows = self.problem.rows[items.row[suspects]]
-        self.ledger.accuse(rows, points[suspects, 0], "guided search")
-        return promise, inside
+            points[best], margins[best] = hunt.take(best).climb(points[best], _CLIMB_STEPS)
+        return points, margins
 
     def _settle(self, item: Subproblems, dual: Dual, index: Tensor) -> None:
         row = self.problem.rows[item.row]
@@ -183,16 +159,9 @@ class Search:
         self.ledger.doubts.update(dict.fromkeys(self.problem.rows[rows].tolist(), _TOO_CLOSE))
 
 
-def _finite(bounds: Tensor) -> Tensor:
-    return bounds.where(bounds.isfinite(), torch.inf)
-
-
-def _clipped(dual: Dual, form: Form) -> Box:
-    """The part of the input box in which every column of the clause may still fail."""
-    relaxation = dual.relaxation
-    box = relaxation.boxes[INPUT]
-    forms = [form[:2], relaxation.substitute({dual.name: dual.seed})[:2]]
-    forms += [constraint.forms(box.centre) for constraint in relaxation.constraints]
-    for coefficients, offset in forms * 2:
-        box = branching.clip(box, coefficients, offset)
-    return box
+def _anywhere(masks: Iterable[Tensor], like: Tensor) -> Tensor:
+    """For each subproblem, whether any of the masks [S, 1, n] has a true element."""
+    found = torch.zeros_like(like, dtype=torch.bool)
+    for mask in masks:
+        found |= mask.any(-1)[:, 0]
+    return found

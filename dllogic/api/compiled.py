@@ -9,8 +9,7 @@ from itertools import count
 
 import torch
 
-from dllogic.api.binding import Resources, is_size
-from dllogic.api.networks import Trials
+from dllogic.api.binding import Binder, Resources, is_size
 from dllogic.api.options import Options
 from dllogic.core import build
 from dllogic.core.graph import Formula, Op
@@ -39,7 +38,7 @@ class Compiled:
     ) -> None:
         self.name, self.span, self.needed, self.accepted = name, span, needed, accepted
         self.elaborate, self.options = elaborate, options
-        self.trials: Trials = {}
+        self.bind = Binder(needed, accepted)
         self.program = lru_cache(_KEPT_PROGRAMS)(self._program)
 
     def prepared(self, sizes: Mapping[str, int], keep_implications: bool = False) -> Formula:

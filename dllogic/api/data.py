@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dllogic.api.shapes import described, fit
+from dllogic.core.graph import Shape
 from dllogic.errors import BindingError
 from dllogic.lowering.context import Texts
 from dllogic.typecheck.signatures import Port, Resource, Sort
@@ -40,6 +41,8 @@ def read_port(declared: Resource, port: Port, given: Any, texts: Texts) -> Tenso
 def _tensor(given: Any) -> Tensor:
     if isinstance(given, Tensor):
         return given
+    if isinstance(given, float):
+        return torch.scalar_tensor(given, dtype=torch.float64)
     if isinstance(given, Sequence) and given and isinstance(given[0], Tensor):
         return torch.stack(list(given))
     array = np.asarray(given)
@@ -74,14 +77,14 @@ def natural(declared: Resource, given: Any) -> int:
     return int(tensor)
 
 
-def shaped(declared: Resource, port: Port, tensor: Tensor, sizes: dict[str, int]) -> Tensor:
-    """The tensor in its declared shape. Sizes that it fixes are added to `sizes`."""
+def shape_of(declared: Resource, port: Port, tensor: Tensor, sizes: dict[str, int]) -> Shape:
+    """The declared shape, if the tensor has it. Sizes that it fixes are added to `sizes`."""
     before = dict(sizes)
     shape = fit(port.dims, tensor.shape, sizes)
     if shape is None:
         problem = f"has the shape {list(tensor.shape)}, but the spec declares {described(port.dims, before)}"
         raise _misfit(declared, problem)
-    return tensor if tensor.shape == shape else tensor.reshape(shape)
+    return shape
 
 
 def typed(
@@ -94,7 +97,7 @@ def typed(
         return tensor.long()
     limit = 2 if port.sort is Sort.BOOL else port.limit.value(sizes) if port.limit else 2**62
     whole = tensor.long()
-    low, high = torch.stack(whole.aminmax()).tolist()
+    low, high = map(int, whole.aminmax())
     if low < 0 or high >= limit or (tensor.is_floating_point() and not torch.equal(whole, tensor)):
         wrong = ((whole < 0) | (whole >= limit) | (whole != tensor)).nonzero()[0].tolist()
         row = f" in row {wrong[0]}" if wrong else ""

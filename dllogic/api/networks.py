@@ -53,7 +53,7 @@ def bind_network(
     data_shapes: Iterable[Shape],
     sizes: dict[str, int],
     trials: Trials,
-    real_texts: Callable[[], Sequence[Any]],
+    real_texts: Sequence[Any],
     always_try: bool,
 ) -> Network:
     """`like` has the dtype and device. Sizes that only the network knows are added to `sizes`."""
@@ -64,7 +64,7 @@ def bind_network(
     options = [offered, *_with_channel(network)]
     if None in outputs or len(options) > 1 or (always_try and not on_texts):
         if trials.get(declared.name, ())[:2] != (function, offered):
-            found = _try(network, options, like, real_texts() if on_texts else None)
+            found = _try(network, options, like, real_texts if on_texts else None)
             trials[declared.name] = function, offered, *found
         _, _, taken, returned = trials[declared.name]
         network = replace(network, input_shapes=taken)

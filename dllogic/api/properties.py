@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from dllogic.api.binding import Resources, bind, missing
+from dllogic.api.binding import Resources
 from dllogic.api.compiled import Compiled
 from dllogic.api.distributed import inside_forward
 from dllogic.api.options import Options, check_variable_names, sampler_chooser
@@ -79,7 +79,7 @@ class Property:
         return self._compiled.batched
 
     def __repr__(self) -> str:
-        unbound = (declared.name for declared in missing(self.resources, self.bound))
+        unbound = self._compiled.bind.missing(self.bound)
         return f"<property {self.name}({', '.join(unbound)})>"
 
     def __call__(self, /, **resources: Any) -> Tensor:
@@ -91,15 +91,9 @@ class Property:
     def bind(self, /, **resources: Any) -> Property:
         """The property with some more resources fixed. Once all are, they are checked."""
         claim, compiled = self._with(resources), self._compiled
-        if not missing(compiled.needed, claim.bound):
+        if not compiled.bind.missing(claim.bound):
             with _outside_inference():
-                bind(
-                    compiled.needed,
-                    compiled.accepted,
-                    claim.bound,
-                    compiled.trials,
-                    try_networks=True,
-                )
+                compiled.bind(claim.bound, try_networks=True)
         return claim
 
     def evaluate(
@@ -162,18 +156,23 @@ class Property:
             ("samplers", options.samplers),
             ("bounds", options.bounds),
         ):
-            check_variable_names(names if isinstance(names, Mapping) else (), option, self.span)
+            if names and isinstance(names, Mapping):
+                check_variable_names(names, option, self.span)
         with _outside_inference():
-            sizes, dtype, device, *values = bind(
-                compiled.needed, compiled.accepted, self.bound, compiled.trials, double=exact
-            )
-            program, fields = compiled.program(
-                tuple(sorted(sizes.items())), dtype, device, not exact
-            )
-            chooser = sampler_chooser(samplers, options.samplers)
+            layout, inputs, neighbourhoods, texts = compiled.bind(self.bound, double=exact)
+            sizes = tuple(sorted(layout.sizes.items()))
+            program, fields = compiled.program(sizes, layout.dtype, layout.device, not exact)
             context = Context(
-                self.name, *values, options.logic, chooser, options.bounds, options.allow_vacuous
-            )  # type: ignore[call-arg,arg-type]
+                self.name,
+                inputs,
+                layout.networks,
+                neighbourhoods,
+                texts,
+                options.logic,
+                sampler_chooser(samplers, options.samplers),
+                options.bounds,
+                options.allow_vacuous,
+            )
             yield program, Frame(with_declared_logic(context, fields) if fields else context)
 
     def _with(self, resources: Mapping[str, Any]) -> Property:
@@ -183,7 +182,7 @@ class Property:
                 did_you_mean(name, accepted) or f"its resources are {', '.join(accepted) or 'none'}"
             )
             raise BindingError(f"the spec has no resource `{name}`", self.span, hint)
-        return replace(self, bound={**self.bound, **resources})
+        return Property(self._compiled, {**self.bound, **resources})
 
     def _loss(self, program: Program, frame: Frame) -> Tensor:
         def compute() -> Tensor:
@@ -196,7 +195,7 @@ class Property:
                 return losses
             if self._compiled.options.reduction == "sum":
                 return losses.sum()
-            return losses.sum() / (~frame[program.vacuous]).sum().clamp_min(1)
+            return losses.sum() / frame[program.counted]
 
         given = (self.bound[name] for name in frame.context.networks if torch.is_grad_enabled())
         return inside_forward(
@@ -204,12 +203,14 @@ class Property:
         )
 
 
-@contextmanager
-def _outside_inference() -> Iterator[None]:
-    """Searches need gradients, which inference mode rules out. The caller's grad mode stays."""
-    enabled = torch.is_grad_enabled()
-    with torch.inference_mode(False), torch.set_grad_enabled(enabled):
-        yield
+def _outside_inference() -> AbstractContextManager[object]:
+    """Searches need gradients, which inference mode rules out. The caller still gets none."""
+    if not torch.is_inference_mode_enabled():
+        return nullcontext()
+    stack = ExitStack()
+    stack.enter_context(torch.inference_mode(False))
+    stack.enter_context(torch.no_grad())
+    return stack
 
 
 def _zero_with_gradient(context: Context) -> Tensor:

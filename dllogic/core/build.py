@@ -50,7 +50,7 @@ _EMPTY_REDUCTION = {
     Op.GREATEST: -math.inf,
     Op.LOGSUMEXP: -math.inf,
 }
-_private_levels = count(-2, -1)
+_private_levels = count(-(2**62))
 #: Python's operator for each relation, which tensors overload too.
 HOLDS: dict[Relation, Callable[[Any, Any], Any]] = {
     Relation.less: operator.lt,
@@ -106,8 +106,7 @@ def fresh_axes(shape: Shape, *nodes: Node) -> tuple[Axis, ...]:
 
 def private_axes(axes: Sequence[Axis]) -> tuple[Axis, ...]:
     """Axes of the same sizes and order that occur in no graph yet: their levels are negative."""
-    levels = sorted(next(_private_levels) for _ in axes)
-    return tuple(Axis(level, axis.size) for level, axis in zip(levels, axes, strict=True))
+    return tuple(Axis(next(_private_levels), axis.size) for axis in axes)
 
 
 def located(node: Node, span: Span | None) -> Node:

@@ -13,7 +13,8 @@ from dllogic.geometry.projection import Projector
 
 # Rejection is exactly uniform, and worth a few tries while it still has a chance.
 _REJECTION_ROUNDS, _REJECTION_DIMENSIONS = 6, 16
-_SWEEPS = 3
+_SWEEPS = 2
+_COARSE_DIMENSIONS = 64
 
 
 @dataclass(frozen=True)
@@ -59,16 +60,29 @@ class Region:
         return self.at(self._uniform(generator))
 
     def project(self, points: Tensor) -> Tensor:
-        return torch.maximum(points, self.lower).clamp_max_(self.upper)
+        return points.clamp(self.lower, self.upper)
 
     def ascend(self, points: Tensor, gradient: Tensor, step: float | Tensor) -> Tensor:
-        """Take the steepest step whose length is `step` ([rows, 1], or one for all) half-widths."""
+        """Take the steepest step whose length is `step` ([rows, 1], or one for all) half-widths.
+
+        The gradient's memory is reused.
+        """
         # The sign of NaN is 0, so a broken entry of the gradient leaves its coordinate alone.
+        signs = gradient.sign_()
         if isinstance(step, Tensor):
-            moved = torch.addcmul(points, gradient.sign().mul_(step), self.width, value=0.5)
-        else:
-            moved = torch.addcmul(points, gradient.sign(), self.width, value=step / 2)
-        return moved.clamp_min_(self.lower).clamp_max_(self.upper)
+            signs, step = signs.mul_(step), 1.0
+        moved = torch.addcmul(points, signs, self.width, value=step / 2, out=signs)
+        return moved.clamp_(self.lower, self.upper)
+
+    def start(self, generator: Generator | None = None) -> Tensor:
+        """As `draw`, but on a grid where there are many coordinates, which is five times faster."""
+        rows, size = self.lower.shape
+        if size < _COARSE_DIMENSIONS:
+            return self.draw(generator)
+        words = torch.empty(rows, -(-size // 8), dtype=torch.int64, device=self.lower.device)
+        levels = words.random_(-(2**63), None, generator=generator).view(torch.uint8)[:, :size]
+        fractions = levels.to(self.lower.dtype).div_(255)
+        return torch.lerp(self.lower, self.upper, fractions, out=fractions)
 
     def _uniform(self, generator: Generator | None) -> Tensor:
         like = self.lower
@@ -94,10 +108,14 @@ class CutRegion(Region):
         return CutRegion(self.piece.take(rows), self.anchor[rows], self.projector.take(rows))
 
     def to(self, dtype: torch.dtype) -> CutRegion:
-        return CutRegion(self.piece.to(dtype), self.anchor.to(dtype), self.projector.to(dtype))
+        piece = self.piece.to(dtype)
+        return CutRegion(piece, self.anchor.to(dtype), Projector.of(piece))
 
     def at(self, fractions: Tensor) -> Tensor:
         return self.project(super().at(fractions))
+
+    def start(self, generator: Generator | None = None) -> Tensor:
+        return self.at(self._uniform(generator))
 
     def draw(self, generator: Generator | None = None) -> Tensor:
         points = super().at(self._uniform(generator))
@@ -112,40 +130,53 @@ class CutRegion(Region):
         return torch.where(self.piece.satisfies(points)[:, None], points, pulled)
 
     def project(self, points: Tensor) -> Tensor:
-        points = super().project(points)
-        for _ in range(1 if self.piece.cuts is None and self.piece.equalities is None else _SWEEPS):
-            points = super().project(self.projector.sweep(self.piece, points))
-        points = self.projector.onto_equalities(self.piece, points)
-        return super().project(torch.lerp(self.anchor, points, self._reach(points)))
+        if torch.is_autocast_enabled(points.device.type):
+            with torch.autocast(points.device.type, enabled=False):
+                return self.project(points)
+        piece, projector = self.piece, self.projector
+        points = points.clamp(piece.lower, piece.upper)
+        for _ in range(1 if piece.cuts is None and piece.equalities is None else _SWEEPS):
+            points = projector.sweep(piece.balls, points).clamp_(piece.lower, piece.upper)
+        points = projector.onto_equalities(points)
+        return torch.lerp(self.anchor, points, self._reach(points)).clamp_(piece.lower, piece.upper)
 
     def ascend(self, points: Tensor, gradient: Tensor, step: float | Tensor) -> Tensor:
-        # A projected step along the gradient's sign need not go uphill, so follow the gradient.
-        blocked = torch.where(gradient > 0, points >= self.upper, points <= self.lower)
-        direction = gradient.nan_to_num(0, 0, 0).masked_fill_(blocked, 0) * self.projector.scale
-        tiny = torch.finfo(points.dtype).tiny
-        direction /= direction.abs().amax(1, keepdim=True).clamp_min(tiny)
-        direction /= direction.square().mean(1, keepdim=True).sqrt().clamp_min(tiny)
-        direction *= self.projector.scale
-        for ball in self.piece.balls:
-            length = (ball.map(direction) - ball.map.offset).norm(dim=1).clamp_min(tiny)
-            direction *= (ball.radius / length).clamp_max(1)[:, None]
-        return self.project(points + step * direction)
-
-    @cached_property
-    def _anchor_excess(self) -> Tensor:
-        return self._excess(self.anchor).clamp_max(0)
+        # A projected step along the gradient's sign need not go uphill, so follow the gradient,
+        # less the part of it that pushes against the box.
+        scale, tiny = self.projector.scale, torch.finfo(points.dtype).tiny
+        room = (
+            gradient.sign().mul_(self.width).add_(points).clamp_(self.lower, self.upper).ne_(points)
+        )
+        direction = gradient.nan_to_num_(0, 0, 0).mul_(room).mul_(scale)
+        length = torch.linalg.vector_norm(direction, dim=1, keepdim=True)
+        direction.div_(length.clamp_min_(tiny)).mul_(scale)
+        # As long as a step of one unit along every coordinate, and no longer than a ball's radius.
+        direction *= points.shape[1] ** 0.5
+        for _, entries, radius in self.piece.balls:
+            length = (entries(direction) - entries.offset).norm(dim=1).clamp_min(tiny)
+            direction *= (radius / length).clamp_max(1)[:, None]
+        return self.project(direction.mul_(step).add_(points))
 
     def _excess(self, points: Tensor) -> Tensor:
         """Convex functions that are positive outside the region, [rows, constraints]."""
-        parts = [self.piece.excess(points)]
+        cuts = self.projector.cuts
+        parts = [] if cuts is None else [cuts(points)]
+        if self.piece.balls:
+            parts.append(self.piece._replace(cuts=None).excess(points))
         if self.piece.equalities is not None:  # clamping to the box would break an equality
             parts.append(torch.maximum(points - self.upper, self.lower - points))
-        return torch.cat(parts, 1)
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+
+    @cached_property
+    def _slack(self) -> tuple[Tensor, Tensor]:
+        """The anchor's excess, and how much room it has for each constraint."""
+        start = self._excess(self.anchor).clamp_max(0)
+        # A region without an interior can only be followed to within rounding.
+        rounding = 4 * torch.finfo(start.dtype).eps * self.projector.magnitude
+        return start, torch.maximum(-start, rounding.clamp_min(torch.finfo(start.dtype).tiny))
 
     def _reach(self, points: Tensor) -> Tensor:
         """How far along the way from the anchor to each point the region surely extends."""
-        start, end = self._anchor_excess, self._excess(points)
-        # A region without an interior can only be followed to within rounding.
-        rounding = 4 * torch.finfo(points.dtype).eps * self.projector.magnitude
-        crossing = torch.where(end > rounding * (start > -rounding), start / (start - end), 1)
-        return crossing.amin(1, keepdim=True)
+        start, room = self._slack
+        used = self._excess(points).sub_(start).div_(room)
+        return used.amax(1, keepdim=True).clamp_min_(1).reciprocal_()

@@ -82,9 +82,11 @@ def anchored(piece: Piece, skipped: Tensor) -> tuple[CutRegion, Tensor]:
             target = target._replace(
                 balls=tuple(b._replace(radius=_centre(b.radius)) for b in piece.balls)
             )
-        points = anchor
+        points, margins = anchor, piece.cuts and margin * piece.cuts.spread(half)
         for _ in range(_SWEEPS_PER_MARGIN):
-            points = projector.sweep(target, points.clamp(target.lower, target.upper))
+            points = projector.sweep(
+                target.balls, points.clamp(target.lower, target.upper), margins
+            )
             if piece.equalities is None:
                 points = points.clamp(target.lower, target.upper)
             boxed = points.clamp(enough.lower, enough.upper)

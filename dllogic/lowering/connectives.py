@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dllogic.core.graph import Axis, Node, Op
-from dllogic.lowering.layout import joined
+from dllogic.lowering.layout import Unsqueeze, joined
 from dllogic.lowering.scopes import Scope, Step
 
 CONJUNCTIONS, DISJUNCTIONS = (Op.AND, Op.ALL), (Op.OR, Op.ANY)
@@ -42,5 +42,5 @@ def side_by_side(
         column = scope.spread(step, formula, axes + bound)
         if len(bound) > 1:
             column = scope.apply(lambda x: x.flatten(1 + len(axes)), column)
-        columns.append(column if bound else scope.apply(lambda x: x.unsqueeze(-1), column))
+        columns.append(column if bound else scope.apply(Unsqueeze(1 + len(axes)), column))
     return columns[0] if len(columns) == 1 else scope.apply(lambda *xs: joined(xs, -1), *columns)

@@ -99,7 +99,8 @@ class CoverBuilder:
         tensors = list(_tensors((stated, wanted)))
         before, settled = self._last.get(builder, ([], None))
         if settled is None or not all(map(torch.equal, before, tensors)):
-            settled = self._work_out(frame, builder, stated, wanted)
+            with torch.autocast(builder.device.type, enabled=False):
+                settled = self._work_out(frame, builder, stated, wanted)
             self._last[builder] = [tensor.clone() for tensor in tensors], settled
         return settled
 

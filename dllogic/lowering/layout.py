@@ -6,6 +6,7 @@ The first dimension has one entry for each case of the enclosing quantifier, or 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +14,22 @@ from torch import Tensor
 from dllogic.core.graph import Axis
 
 Move = Callable[[Tensor], Tensor]
+
+
+class Squeeze(NamedTuple):
+    dim: int
+
+    def __call__(self, value: Tensor) -> Tensor:
+        return value.squeeze(self.dim)
+
+
+class Unsqueeze(NamedTuple):
+    """A function that can be seen to undo a `Squeeze`."""
+
+    dim: int
+
+    def __call__(self, value: Tensor) -> Tensor:
+        return value.unsqueeze(self.dim)
 
 
 def arranging(source: Sequence[Axis], target: Sequence[Axis], trailing: int = 0) -> Move | None:
@@ -28,6 +45,9 @@ def arranging(source: Sequence[Axis], target: Sequence[Axis], trailing: int = 0)
     permuted = order != sorted(order)
     if not permuted and not blanks:
         return None
+
+    if len(blanks) == 1 and not permuted:
+        return Unsqueeze(blanks[0])
 
     def move(value: Tensor) -> Tensor:
         if permuted:
@@ -56,14 +76,14 @@ def joined(values: Sequence[Tensor], dim: int) -> Tensor:
 
 
 def same_cases(values: Sequence[Tensor]) -> list[Tensor]:
-    cases = max(value.shape[0] for value in values)
+    cases = max([value.shape[0] for value in values])
     return [v if v.shape[0] == cases else v.expand(cases, *v.shape[1:]) for v in values]
 
 
 def gathering(
     tensor_axes: Sequence[Axis], index_axes: Sequence[Axis], rest: Sequence[int]
-) -> tuple[Move, Callable[[Tensor, Tensor], Tensor]]:
-    """`tensor ! index` for any index: how to prepare the index, and how to apply it.
+) -> tuple[Move, Callable[[Tensor, Tensor], Tensor], Move | None]:
+    """`tensor ! index` for any index: how to prepare the index, gather, and finish.
 
     The axes that only the index has are gathered along, so the tensor is never expanded.
     """
@@ -77,12 +97,12 @@ def gathering(
         return index[(..., *[None] * len(rest))].expand(*index.shape, *rest) if rest else index
 
     def gather(tensor: Tensor, index: Tensor) -> Tensor:
-        tensor, index = same_cases([tensor, index])
-        picked = tensor.gather(dim, index)
-        if len(extra) != 1:
-            picked = (
-                picked.unflatten(dim, [a.size for a in extra]) if extra else picked.squeeze(dim)
-            )
+        if tensor.shape[0] != index.shape[0]:
+            tensor, index = same_cases([tensor, index])
+        return tensor.gather(dim, index)
+
+    def finish(picked: Tensor) -> Tensor:
+        picked = picked.unflatten(dim, [axis.size for axis in extra])
         return back(picked) if back else picked
 
-    return prepare, gather
+    return prepare, gather, finish if len(extra) > 1 else back if extra else Squeeze(dim)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -32,19 +33,28 @@ class Network:
     input_shapes: tuple[Shape, ...]  # of one row, as the callable wants them
     output_shapes: tuple[Shape, ...]  # of one row, as the spec declares them
 
-    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        rows = inputs[0].shape[0]
-        limit = points_per_call(sum(map(prod, self.input_shapes)))
-        if rows > limit and not torch.is_grad_enabled():
-            chunks = (self(*chunk) for chunk in zip(*(x.split(limit) for x in inputs), strict=True))
-            return tuple(torch.cat(port) for port in zip(*chunks, strict=True))
-        shaped = zip(inputs, self.input_shapes, strict=True)
-        return self.outputs(rows, *(_as(x, shape, self.dtype) for x, shape in shaped))
+    @cached_property
+    def _most_rows(self) -> int:
+        return points_per_call(sum(map(prod, self.input_shapes)))
 
-    def outputs(self, rows: int, *inputs: Any) -> tuple[Tensor, ...]:
+    def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
+        rows = inputs[0].shape[0]
+        if rows > self._most_rows and not torch.is_grad_enabled():
+            parts = zip(*(x.split(self._most_rows) for x in inputs), strict=True)
+            return [torch.cat(port) for port in zip(*(self(*part) for part in parts), strict=True)]
+        return self.outputs(rows, *map(self._taken, inputs, self.input_shapes))
+
+    def outputs(self, rows: int, *inputs: Any) -> Sequence[Tensor]:
         """Call the function on inputs as they are, and give the outputs their declared shapes."""
         shaped = zip(self.ports(*inputs), self.output_shapes, strict=True)
-        return tuple(self._port(rows, value, shape) for value, shape in shaped)
+        return [
+            x if x.shape == (rows, *shape) else self._reshaped(rows, x, shape)
+            for x, shape in shaped
+        ]
+
+    def _taken(self, value: Tensor, shape: Shape) -> Tensor:
+        value = value if value.shape[1:] == shape else value.reshape(-1, *shape)
+        return (value if value.dtype == self.dtype else value.to(self.dtype)).contiguous()
 
     def ports(self, *inputs: Any) -> tuple[Tensor, ...]:
         try:
@@ -54,16 +64,16 @@ class Network:
                 raise
             shapes = " and ".join(str(list(x.shape)) for x in inputs)
             raise self.misfit(f"fails on a batch of shape {shapes}: {error}") from error
-        ports = tuple(result) if isinstance(result, tuple | list) else (result,)
         count = len(self.declared.outputs)
+        if count == 1 and isinstance(result, Tensor):
+            return (result,)
+        ports = tuple(result) if isinstance(result, tuple | list) else (result,)
         if len(ports) != count or not all(isinstance(port, Tensor) for port in ports):
             wanted = "a tensor" if count == 1 else f"{count} tensors"
             raise self.misfit(f"returns a {type(result).__name__}, not {wanted}")
         return ports
 
-    def _port(self, rows: int, value: Tensor, shape: Shape) -> Tensor:
-        if value.shape == (rows, *shape):
-            return value
+    def _reshaped(self, rows: int, value: Tensor, shape: Shape) -> Tensor:
         flat = hasattr(self.function, "output_shapes") and value.numel() == rows * prod(shape)
         if not flat and squeezed(value.shape) != squeezed((rows, *shape)):
             raise self.misfit(
@@ -77,11 +87,6 @@ class Network:
         return BindingError(
             f"the network `{self.declared.name}` {problem}", self.declared.span, hint
         )
-
-
-def _as(value: Tensor, shape: Shape, dtype: torch.dtype) -> Tensor:
-    value = value if value.shape[1:] == shape else value.reshape(-1, *shape)
-    return (value if value.dtype == dtype else value.to(dtype)).contiguous()
 
 
 @contextmanager

@@ -53,6 +53,11 @@ class Program:
         return self._read(value, build.FALSE if body.exact else self.scope.target.masks(body).true)
 
     @cached_property
+    def counted(self) -> Step:
+        """What a mean over the rows divides by."""
+        return self.scope.apply(lambda idle: (~idle).sum().clamp_min(1), self.vacuous)
+
+    @cached_property
     def quantifiers(self) -> list[Quantifier]:
         """Those that depend on no other's variables."""
         nodes = (node for node in postorder(self.formula.body) if node.op in QUANTIFIERS)

@@ -60,13 +60,15 @@ class BodyObjective:
         return replace(self, frame=self.quantifier.frame(parent, owner[rows]))
 
     def _read(self, step: Step, points: Tensor) -> Tensor:
-        dtype = self.quantifier.scope.target.dtype
-        with torch.set_grad_enabled(points.requires_grad):
-            frame = self.frame.at(points if points.dtype == dtype else points.to(dtype))
-            margins: Tensor = frame[step]
-            margins = margins if self.quantifier.universal else -margins
-            rows = points.shape[0]
-            return margins if margins.shape[0] == rows else margins.expand(rows, *margins.shape[1:])
+        if points.requires_grad != torch.is_grad_enabled():
+            with torch.set_grad_enabled(points.requires_grad):
+                return self._read(step, points)
+        dtype, rows = self.quantifier.scope.target.dtype, points.shape[0]
+        margins: Tensor = self.frame.rerun(
+            step, points if points.dtype == dtype else points.to(dtype)
+        )
+        margins = margins if self.quantifier.universal else -margins
+        return margins if margins.shape[0] == rows else margins.expand(rows, *margins.shape[1:])
 
 
 class RealQuantifier(Quantifier):
@@ -74,6 +76,9 @@ class RealQuantifier(Quantifier):
         super().__init__(scope, node)
         self.cover_builder = CoverBuilder(scope, node)
         self.sizes = [prod(variable.shape) for variable in self.variables]
+        # Bounds as large as the batch, which nothing needs once the region has been made of them.
+        steps = (pair for builder in self.cover_builder.builders for pair in builder.steps.items())
+        self._transient = [step for node, step in steps if node.exact and step.operands]
         self.cover = scope.apply_in_frame(self._cover, *self.cover_builder.steps)
 
     @cached_property
@@ -84,7 +89,10 @@ class RealQuantifier(Quantifier):
         return [self.cover]
 
     def _cover(self, frame: Frame, *_: Tensor) -> Cover:
-        return self.cover_builder(frame, self.cases(frame), self.relevant(frame))
+        cover = self.cover_builder(frame, self.cases(frame), self.relevant(frame))
+        for step in self._transient:
+            frame.values.pop(step, None)
+        return cover
 
     def unpacked(self, points: Tensor) -> Iterator[tuple[str, Tensor]]:
         """Each variable's share of some flat points, in its own shape."""

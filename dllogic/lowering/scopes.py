@@ -20,7 +20,7 @@ from dllogic.core.graph import Axis, Node, Variable
 from dllogic.core.masks import Masks
 from dllogic.core.traverse import memoised
 from dllogic.lowering.context import Context
-from dllogic.lowering.layout import Move, arranging, spreading
+from dllogic.lowering.layout import Move, Squeeze, Unsqueeze, arranging, spreading
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -87,6 +87,9 @@ class Scope:
         """The step of a pure function. None is the identity."""
         if function is None:
             return operands[0]
+        before = operands[0].function
+        if isinstance(function, Unsqueeze) and isinstance(before, Squeeze) and function == before:
+            return operands[0].operands[0]
         if all(operand.function is None for operand in operands):
             return self.constant(function(*(operand.constant for operand in operands)))
         return Step(function, operands, any(operand.varies for operand in operands))
@@ -167,6 +170,7 @@ class Frame:
         self.owner, self.searching = owner, searching
         self.in_search: bool = searching or (parent is not None and parent.in_search)
         self.values: dict[Step, Any] = {}
+        self._orders: dict[Step, list[Step]] = {}
         self.shared: dict[Step, Any] | None = None
 
     def at(self, points: Tensor) -> Frame:
@@ -175,6 +179,22 @@ class Frame:
         frame.values = {**self.values, POINT: points}
         frame.shared = self.values
         return frame
+
+    def rerun(self, step: Step, points: Tensor) -> Any:
+        """`self.at(points)[step]`, for a loop: after the first time the order of work is known."""
+        frame = self.at(points)
+        values, order = frame.values, self._orders.get(step)
+        if order is None:
+            result = frame[step]
+            self._orders[step] = [done for done in values if done.varies and done is not POINT]
+            return result
+        for current in order:
+            operands = map(values.__getitem__, current.operands)
+            function: Any = current.function
+            values[current] = (
+                function(frame, *operands) if current.takes_frame else function(*operands)
+            )
+        return values[step]
 
     def __getitem__(self, step: Step) -> Any:
         values, pending = self.values, [step]

@@ -13,7 +13,7 @@ from torch import Tensor
 from dllogic.core import build
 from dllogic.core.graph import QUANTIFIERS, Node, Op, Relation
 from dllogic.core.traverse import each
-from dllogic.lowering.layout import arranging, gathering, same_cases
+from dllogic.lowering.layout import Squeeze, arranging, gathering, same_cases
 from dllogic.lowering.scopes import POINT, Frame, Reading, Rule, Scope, Step
 from dllogic.samplers.neighbours import is_isolated
 from dllogic.typecheck.signatures import Sort
@@ -136,11 +136,16 @@ def _at(scope: Scope, node: Node) -> Rule:
     tensor, index = node.args
     step, axes = (yield value, tensor), scope.axes(tensor)
     if (position := build.literal(index)) is not None:
-        return scope.apply(lambda x: x.select(1 + len(axes), position), step)
+        dim = 1 + len(axes)
+        if tensor.shape[0] == 1:
+            return scope.apply(Squeeze(dim), step)
+        return scope.apply(Squeeze(dim), scope.apply(lambda x: x.narrow(dim, position, 1), step))
     if index.op is Op.AXIS and index.data in scope.axes(index) and index.data not in axes:
         return scope.apply(arranging((*axes, index.data), scope.axes(node)), step)
-    prepare, gather = gathering(axes, scope.axes(index), node.shape)
-    return scope.apply(gather, step, scope.apply(prepare, (yield value, index)))
+    prepare, gather, finish = gathering(axes, scope.axes(index), node.shape)
+    return scope.apply(
+        finish, scope.apply(gather, step, scope.apply(prepare, (yield value, index)))
+    )
 
 
 def _foreach(scope: Scope, node: Node) -> Rule:

@@ -29,41 +29,53 @@ class Slope:
     ) -> None:
         self.objective, self.targets, self.softness = objective, targets, softness
         self.sharpness: Tensor | None = None
+        self._extremum = torch.amax if objective.any_part else torch.amin
 
     def __call__(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The exact scores, the values being climbed, and the gradient."""
+        """The exact scores and the values being climbed, both [rows, 1], and the gradient."""
+        if not torch.is_grad_enabled():
+            with torch.enable_grad():
+                return self(points)
         points = points.detach().requires_grad_()
         climbed = self.objective.parts(points)
-        parts = climbed.detach()
-        scores = parts.amax(1) if self.objective.any_part else parts.amin(1)
+        scores = heights = parts = climbed.detach()
+        if parts.shape[1] > 1:
+            scores = heights = self._extremum(parts, 1, keepdim=True)
         if not climbed.requires_grad:
             return scores, scores, torch.zeros_like(points)
+        weights: Tensor | None
         if self.targets is not None:
             weights = torch.zeros_like(parts).scatter_(1, self.targets[:, None], 1)
-            heights = parts.gather(1, self.targets[:, None])[:, 0]
+            heights = parts.gather(1, self.targets[:, None])
         else:
-            weights, heights = self._weights(parts), scores
-        (gradient,) = torch.autograd.grad(climbed, points, weights, materialize_grads=True)
-        return scores, heights, gradient
+            weights = self._weights(parts, scores) if parts.shape[1] > 1 else None
+        # Passing the weights as `grad_outputs` would import sympy, which takes half a second.
+        total = climbed.sum() if weights is None else (climbed * weights).sum()
+        (gradient,) = torch.autograd.grad(total, points, allow_unused=True)
+        return (
+            scores,
+            heights,
+            torch.zeros_like(points) if gradient is None else gradient.contiguous(),
+        )
 
-    def _weights(self, parts: Tensor) -> Tensor:
-        if parts.shape[1] == 1:
-            return torch.ones_like(parts)
+    def _weights(self, parts: Tensor, scores: Tensor) -> Tensor:
+        """Only their ratios matter. The floor keeps gradients clear of slow subnormal numbers."""
         if self.sharpness is None:
-            size = parts.nan_to_num(0, 0, 0).abs().mean(1, keepdim=True).clamp_min_(1e-20)
-            self.sharpness = (1 if self.objective.any_part else -1) / (self.softness * size)
-        return (parts * self.sharpness).softmax(1)
+            size = parts.nan_to_num(0, 0, 0).abs_().mean(1, keepdim=True).clamp_min_(1e-20)
+            self.sharpness = (1 if self.objective.any_part else -1) / self.softness / size
+        return (parts - scores).mul_(self.sharpness).clamp_min_(-30).exp_()
 
 
 class Record:
-    """The highest-scoring point of each row so far."""
+    """The highest-scoring point of each row so far, and its score as [rows, 1]."""
 
     def __init__(self, points: Tensor, scores: Tensor) -> None:
-        self.points, self.scores = points, scores.nan_to_num(-torch.inf, torch.inf, -torch.inf)
+        self.points = points.clone()
+        self.scores = scores.nan_to_num(-torch.inf, torch.inf, -torch.inf)
 
     def update(self, points: Tensor, scores: Tensor) -> None:
-        better = scores > self.scores
-        self.points = torch.where(better[:, None], points, self.points)
+        # At the weights 0 and 1 `lerp` is exact, and several times faster than `where`.
+        self.points.lerp_(points, (scores > self.scores).to(points.dtype))
         self.scores = torch.fmax(scores, self.scores)
 
 
@@ -73,16 +85,16 @@ def climb(
     """Projected gradient ascent: the best point, if points are `ranked`, and the last."""
     slope, record = Slope(search.objective), None
     for remaining in range(steps, -1 if ranked else 0, -1):
-        here = points
         if remaining:
-            scores, _, gradient = slope(here)
-            points = search.region.ascend(here, gradient, step)
+            scores, _, gradient = slope(points)
         else:
-            scores = search.objective(here)
+            scores = search.objective(points)[:, None]
         if record is not None:
-            record.update(here, scores)
+            record.update(points, scores)
         elif ranked:
-            record = Record(here, scores)
+            record = Record(points, scores)
+        if remaining:
+            points = search.region.ascend(points, gradient, step)
     return record, points
 
 
@@ -101,7 +113,7 @@ def auto_climb(
     region, checkpoints = search.region, _checkpoints(steps)
     scores, heights, gradient = slope(points)
     record, summit = Record(points, scores), Record(points, heights)
-    summit_gradient, previous = gradient, points
+    summit_gradient, previous = Record(gradient.nan_to_num(0, 0, 0), heights), points
     stride = step * torch.ones_like(points[:, :1])
     rises, since = torch.zeros_like(scores), 0
     halved, summit_then = torch.ones_like(scores, dtype=torch.bool), summit.scores
@@ -110,21 +122,20 @@ def auto_climb(
             break
         ahead = region.ascend(points, gradient, stride)
         if number > 1:
-            ahead = region.project(torch.lerp(2 * points - previous, ahead, 0.75))
+            ahead = region.project(ahead.lerp_(torch.lerp(previous, points, 2.0), 0.25))
         previous, points, before = points, ahead, heights
         scores, heights, gradient = slope(points)
         record.update(points, scores)
-        summit_gradient = torch.where((heights > summit.scores)[:, None], gradient, summit_gradient)
+        summit_gradient.update(gradient.nan_to_num_(0, 0, 0), heights)
         summit.update(points, heights)
         rises += heights > before
         if number in checkpoints:
             stalled = (rises <= 0.75 * (number - since)) | (
                 ~halved & (summit.scores <= summit_then)
             )
-            back = stalled[:, None]
-            stride = torch.where(back, stride / 2, stride)
-            points = torch.where(back, summit.points, points)
-            gradient = torch.where(back, summit_gradient, gradient)
+            stride = torch.where(stalled, stride / 2, stride)
+            points = torch.where(stalled, summit.points, points)
+            gradient = torch.where(stalled, summit_gradient.points, gradient)
             rises, since, halved, summit_then = (
                 torch.zeros_like(rises),
                 number,

@@ -90,11 +90,11 @@ class PGD:
             return spread.region.project(search.starts.flatten(0, 1))
         generator = self._randomness.on(search.region.lower.device)
         if ids is None:
-            return spread.region.draw(generator)
+            return spread.region.start(generator)
         recalled, known = self._warm.recall(search, ids)
         if spread is search and known.all():
             return recalled
-        points = spread.region.draw(generator)
+        points = spread.region.start(generator)
         firsts = points[:: self.restarts]
         firsts.copy_(torch.where(known[:, None], recalled, firsts))
         return points

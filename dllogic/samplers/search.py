@@ -93,6 +93,6 @@ Sampler = Callable[[Search], Tensor | Samples]
 def highest(points: Tensor, scores: Tensor, copies: int) -> tuple[Tensor, Tensor]:
     """The best point of each run of `copies`, and its score."""
     if copies == 1:
-        return points, scores
+        return points, scores.flatten()
     best, choice = scores.nan_to_num(-torch.inf, torch.inf, -torch.inf).view(-1, copies).max(1)
     return points[choice + copies * torch.arange(len(choice), device=choice.device)], best

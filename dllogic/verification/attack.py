@@ -87,7 +87,7 @@ class Attack:
     ) -> None:
         search = self.search.take(rows.repeat_interleave(copies))
         few = self.size <= _FEW_INPUTS
-        starts = self._best_draws(search, targets) if few else search.region.draw(self.generator)
+        starts = self._best_draws(search, targets) if few else search.region.start(self.generator)
         # Copies differ in how soft their smoothing is, and in how far they first jump.
         shares = torch.rand(2, len(starts), 1, generator=self.generator, device=starts.device).to(
             starts.dtype
@@ -104,7 +104,9 @@ class Attack:
         )
         if slope.targets is not None:
             own = places[:, 0] * self.heights.shape[1] + slope.targets
-            self.heights.view(-1).scatter_reduce_(0, own, summit.scores.to(parts.dtype), "amax")
+            self.heights.view(-1).scatter_reduce_(
+                0, own, summit.scores[:, 0].to(parts.dtype), "amax"
+            )
         self._submit(rows, *highest(record.points, record.scores, copies))
 
     def _best_draws(self, search: Search, targets: Tensor | None) -> Tensor:

@@ -18,7 +18,7 @@ from dllogic.lowering.reals import RealQuantifier
 from dllogic.lowering.scopes import Frame
 from dllogic.lowering.texts import TextQuantifier
 from dllogic.samplers.neighbours import attack_sampler
-from dllogic.verification.attack import Attack, Round
+from dllogic.verification.attack import QUICK, Attack, Round
 from dllogic.verification.prover import prove
 from dllogic.verification.queries import QueryBuilder
 
@@ -94,7 +94,10 @@ class RealFindings(Findings):
                 search = self.quantifier.search(self.frame, coarse)
                 self._attacks[number] = Attack(search, confirm, self.effort.generator), cases
             attack, cases = self._attacks[number]
-            steps = attack.run(rounds, self.effort.deadline)
+            deadline, now = self.effort.deadline, time.monotonic()
+            # A first look must leave time for bounds, which are what proves anything.
+            hurried = self.effort.proving and rounds is QUICK
+            steps = attack.run(rounds, now + (deadline - now) / 3 if hurried else deadline)
             while True:
                 yield
                 attack.open &= self.open[cases]

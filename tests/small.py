@@ -1,5 +1,7 @@
 """Small specs and networks that many tests share."""
 
+from itertools import pairwise
+
 import torch
 from torch import nn
 
@@ -33,9 +35,7 @@ def constant(*outputs, dtype=torch.float32):
 
 def mlp(*widths, seed=0):
     torch.manual_seed(seed)
-    layers = [
-        x for a, b in zip(widths, widths[1:], strict=False) for x in (nn.Linear(a, b), nn.ReLU())
-    ]
+    layers = [x for a, b in pairwise(widths) for x in (nn.Linear(a, b), nn.ReLU())]
     return nn.Sequential(nn.Flatten(), *layers[:-1])
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from dllogic.api.data import natural, read_port, shape_of, typed
 from dllogic.api.networks import Trials, a_weight, bind_network, unwrapped
+from dllogic.core.batching import is_size
 from dllogic.core.graph import Shape
 from dllogic.errors import BindingError
 from dllogic.lowering.context import Texts
@@ -34,12 +35,6 @@ class Binding(NamedTuple):
     inputs: dict[str, list[Tensor]]
     neighbourhoods: dict[str, Any]
     texts: Texts
-
-
-def is_size(declared: Resource) -> bool:
-    port = declared.outputs[0]
-    natural_scalar = port.sort is Sort.INDEX and port.limit is None and not port.dims
-    return declared.kind == "parameter" and natural_scalar and not port.path
 
 
 class Binder:

@@ -59,7 +59,7 @@ def sampler_chooser(*choices: Any) -> Callable[[Sequence[Variable]], Any]:
 def check_variable_names(names: Iterable[str], option: str, span: Span) -> None:
     """Refuse a name that the spec never uses, which would otherwise be silently ignored."""
     for name in names:
-        if name and name not in (words := set(re.findall(r"\w+", span.source.text))):
+        if name not in (words := set(re.findall(r"\w+", span.source.text))):
             hint = did_you_mean(name, words)
             raise BindingError(
                 f"`{option}` names `{name}`, which is no variable of the spec", span, hint

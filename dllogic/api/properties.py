@@ -113,7 +113,15 @@ class Property:
             context.starts = (
                 starts if isinstance(starts, Mapping) else {} if starts is None else {"": starts}
             )
-            check_variable_names(context.starts, "starts", self.span)
+            variables = {
+                "",
+                *(v.name for quantifier in program.quantifiers for v in quantifier.variables),
+            }
+            for name in context.starts.keys() - variables:
+                message = (
+                    f"`starts` names `{name}`, which is no outermost variable of `{self.name}`"
+                )
+                raise BindingError(message, self.span, did_you_mean(name, variables))
             if row_ids is not None:
                 context.row_ids = (
                     torch.as_tensor(row_ids, device=program.scope.target.device).long().flatten()

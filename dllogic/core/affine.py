@@ -29,6 +29,7 @@ class Term(NamedTuple):
     position: Node
     weight: Node
     summed: tuple[Axis, ...] = ()
+    element: Node | None = None  # as it was spelt, for showing
 
 
 class Form(NamedTuple):
@@ -98,7 +99,7 @@ def affine(left: Node, right: Node, variables: Sequence[Variable]) -> Form | Non
         elif not fixed(*indices):
             return None
         elif tensor.op is Op.VAR:
-            terms.append(Term(tensor.data, _position(tensor, indices), factor, summed))
+            terms.append(Term(tensor.data, _position(tensor, indices), factor, summed, node))
         elif op in (Op.ADD, Op.SUB, Op.NEG):
             last = factor if op is Op.ADD else build.arithmetic(Op.NEG, factor)
             parts = [(args[-1], last), *((arg, factor) for arg in args[:-1])]
@@ -158,13 +159,14 @@ def _choice(
 def _merged(terms: Sequence[Term]) -> tuple[Term, ...]:
     """Add up the terms of one element, and make a table of a variable's many single terms."""
     weights: dict[Variable, dict[Node, Node]] = defaultdict(dict)
-    for variable, position, weight, summed in terms:
+    spellings = {term.variable: term.element for term in terms if not term.summed}
+    for variable, position, weight, summed, _ in terms:
         if not summed:
             weights[variable][position] = _add(weights[variable].get(position, ZERO), weight)
     merged = [term for term in terms if term.summed]
     for variable, by_position in weights.items():
         if len(by_position) == 1:
-            merged.append(Term(variable, *by_position.popitem()))
+            merged.append(Term(variable, *by_position.popitem(), (), spellings[variable]))
         else:
             axes = build.private_axes([Axis(0, len(by_position))])
             tables = build.stack(list(by_position)), build.stack(list(by_position.values()))

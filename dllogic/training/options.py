@@ -130,6 +130,8 @@ class Options:
                 hint = did_you_mean(name, known) or "`dllogic train --help` lists them"
                 raise InputError(f"{origin}: unknown option `{key}`; {hint}")
             place = f"{origin}: `{key}`"
+            if isinstance(value, str) and not value.strip():
+                raise InputError(f"{place} is empty")
             checked = convert(value, hints[name], known[name].metadata["range"], place)
             changes[name] = getattr(self, name) | checked if isinstance(checked, dict) else checked
         return replace(self, **changes)

@@ -25,6 +25,7 @@ def from_flags(*flags):
     [
         ({"epocs": 3}, "unknown option `epocs`; did you mean `epochs`"),
         ({"epochs": 0}, "at least 1"),
+        ({"data": ""}, "`data` is empty"),
         ({"epochs": 1.5}, "whole number"),
         ({"epochs": True}, "whole number"),
         ({"mix": float("nan")}, "finite"),

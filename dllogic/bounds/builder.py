@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -165,9 +166,8 @@ class Builder:
         tensors = [
             x if isinstance(x, Tensor) and self.varies(x) else self.constant(x) for x in operands
         ]
-        shape = torch.broadcast_tensors(*(torch.empty(x.shape, device="meta") for x in tensors))[
-            0
-        ].shape
+        # torch.broadcast_shapes would import sympy, which takes longer than most proofs.
+        shape = np.broadcast_shapes(*(x.shape for x in tensors))
         return [x if x.shape == shape else x.expand(shape) for x in tensors]
 
     def add(self, left: Operand, right: Operand, sign: float = 1.0) -> Tensor:

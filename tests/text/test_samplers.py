@@ -109,9 +109,9 @@ def test_a_search_cut_short_by_its_deadline_is_not_complete(synonyms):
 
 def test_a_quota_keeps_only_that_many_witnesses(synonyms):
     objective = counting("fine", 1)
-    found = Greedy(quota=0.2).neighbours(search(synonyms, ["bad"] * 3 + ["good"] * 7, objective))
-    assert found.items == [[]] * 3 + [["fine"]] * 2 + [[]] * 5
-    assert {case for case, _ in objective.asked} == set(range(5))
+    found = Greedy(quota=0.05).neighbours(search(synonyms, ["bad"] * 3 + ["good"] * 37, objective))
+    assert found.items == [[]] * 3 + [["fine"]] * 2 + [[]] * 35
+    assert {case for case, _ in objective.asked} == set(range(16))
 
 
 def test_draws_are_new_on_every_call_and_vacuous_without_neighbours():

@@ -16,6 +16,7 @@ from dllogic.samplers.text.lockstep import Case, Plan, run
 
 _LISTED_AT_ONCE = 128
 _MANY_EDITS = 4
+_SMALLEST_WAVE = 16  # under a quota, fewer rows at once would waste the network's passes
 
 
 @dataclass
@@ -54,16 +55,21 @@ class Greedy:
         waiting = list(range(len(cases)))
         # A row's choices depend on its text and on the call, and not on the rest of the batch.
         salt = self.random.random()
-        while waiting and (wanted := self._still_wanted(cases)) > 0:
-            wave, waiting = waiting[:wanted], waiting[wanted:]
+        wanted = ceil((self.quota or 1) * len(cases))
+        settled: list[int] = []
+        while waiting and len(settled) < wanted:
+            size = max(wanted - len(settled), _SMALLEST_WAVE)
+            wave, waiting = waiting[:size], waiting[size:]
             orders = self.orders(search, wave)
             plans = {
                 index: self._plan(search.neighbourhood, cases[index], order, salt)
                 for index, order in zip(wave, orders, strict=True)
             }
             run(search, cases, plans)
+            settled += [index for index in wave if cases[index].settled]
+        kept = range(len(cases)) if self.quota is None else set(settled[:wanted])
         return Neighbours(
-            [case.best() if case.settled or self.quota is None else [] for case in cases],
+            [case.best() if index in kept else [] for index, case in enumerate(cases)],
             [case.complete and self.quota is None for case in cases],
             [case.exhausted and not case.settled for case in cases],
         )
@@ -71,11 +77,6 @@ class Greedy:
     def orders(self, search: NeighbourSearch, cases: Sequence[int]) -> list[list[Site] | None]:
         """Each case's sites, most promising first, where that is known without any query."""
         return [None] * len(cases)
-
-    def _still_wanted(self, cases: Sequence[Case]) -> int:
-        if self.quota is None:
-            return len(cases)
-        return ceil(self.quota * len(cases)) - sum(case.settled for case in cases)
 
     def _plan(self, neighbourhood: Any, case: Case, order: list[Site] | None, salt: float) -> Plan:
         if not isinstance(neighbourhood, Editable):

@@ -108,7 +108,7 @@ class Binder:
         )
 
     def _borrows_sizes(self, given: Mapping[str, Any]) -> list[Resource]:
-        """Data sets that the property does not read, but that fix a size which nothing else does."""
+        """Data sets that the property does not read, but that alone fix one of its sizes."""
         if len(given) <= len(self._required):
             return []
         own = {name for _, port in self._ports for dim in port.dims for name in dim.names}

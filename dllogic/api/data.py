@@ -82,8 +82,10 @@ def shape_of(declared: Resource, port: Port, tensor: Tensor, sizes: dict[str, in
     before = dict(sizes)
     shape = fit(port.dims, tensor.shape, sizes)
     if shape is None:
-        problem = f"has the shape {list(tensor.shape)}, but the spec declares {described(port.dims, before)}"
-        raise _misfit(declared, problem)
+        wanted = described(port.dims, before)
+        raise _misfit(
+            declared, f"has the shape {list(tensor.shape)}, but the spec declares {wanted}"
+        )
     return shape
 
 

@@ -131,11 +131,9 @@ class Property:
                     raise BindingError(message, self.span)
             loss = self._loss(program, frame)
             with torch.no_grad():
-                workings = [
-                    frame[step].detach()
-                    for step in (program.margins, program.truths, program.vacuous)
-                ]
-            return Evaluation(loss, frame[program.losses], *workings, context.samples)  # type: ignore[arg-type,call-arg]
+                margins, satisfied = frame[program.margins].detach(), frame[program.truths]
+            losses, vacuous = frame[program.losses], frame[program.vacuous]
+            return Evaluation(loss, losses, margins, satisfied, vacuous, context.samples)
 
     def regions(self) -> list[Patches]:
         """Where the outermost real variables range, once every resource is bound."""
@@ -203,7 +201,7 @@ class Property:
                 return losses
             if self._compiled.options.reduction == "sum":
                 return losses.sum()
-            return losses.sum() / frame[program.counted]
+            return losses.sum().div(frame[program.counted])
 
         given = (self.bound[name] for name in frame.context.networks if torch.is_grad_enabled())
         return inside_forward(

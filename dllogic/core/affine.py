@@ -144,7 +144,7 @@ def _position(tensor: Node, indices: Sequence[Node]) -> Node:
 def _choice(
     items: Sequence[Node], index: Node, variables: Sequence[Variable]
 ) -> tuple[Term, Node] | None:
-    """`[a, b, ...] ! index` as one term and an offset, if each item has one term of one variable."""
+    """`[a, b, ...] ! index` as one term and an offset, if all are one term of one variable."""
     forms = [affine(item, ZERO, variables) for item in items]
     single = [f for f in forms if f and len(f.terms) == 1 and not f.terms[0].summed]
     if len(single) < len(items) or len({form.terms[0].variable for form in single}) > 1:

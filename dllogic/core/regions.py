@@ -117,7 +117,8 @@ class _Reader:
     def _ball(self, total: Node, limit: Node, source: Node) -> Union:
         """A sum of squares, its root, or a sum of absolute values, that is at most `limit`."""
         rooted = total.op is Op.SQRT
-        orders, parts = set(), []
+        orders: set[int] = set()
+        parts: list[tuple[tuple[Axis, ...], Node]] = []
         pending: list[tuple[Node, float, tuple[Axis, ...]]] = []
         pending.append((total.args[0] if rooted else total, 1.0, ()))
         while pending and len(parts) <= _MOST_PIECES:

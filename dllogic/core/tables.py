@@ -46,11 +46,13 @@ class Tables(NamedTuple):
         in_balls = (table for _, tables, _ in self.balls for table in tables)
         for table in (*self.cuts, *self.equalities, *in_balls):
             yield table.offsets
-            yield from (node for _, *nodes in table.terms for node in nodes)  # type: ignore[misc]
+            yield from (node for _, *nodes in table.terms for node in nodes)
 
 
 def tabulated(piece: Piece) -> Tables:
-    conditions, sides, cuts, equalities, balls = [], [], [], [], []
+    cuts: list[Table] = []
+    equalities: list[Table] = []
+    conditions, sides, balls = [], [], []
     for constraint in piece.constraints:
         if isinstance(constraint, Norm):
             tables = tuple(_table(form, axes, form.offset()) for axes, form in constraint.parts)

@@ -39,7 +39,7 @@ def memoised(rule: Callable[[Key], Steps[Key, Result]]) -> Callable[[Key], Resul
     return solve
 
 
-def each(keys: Iterable[Key]) -> Generator[Key, Result, list[Result]]:
+def each(keys: Iterable[Key]) -> Generator[Key, Any, list[Any]]:
     """Several recursive calls: `values = yield from each(keys)`."""
     results = []
     for key in keys:

@@ -27,14 +27,15 @@ class Affine(NamedTuple):
     An index may repeat within one function.
     """
 
-    index: Tensor  # [R or 1, M, K]
+    index: Tensor  # type: ignore[assignment]  # [R or 1, M, K]
     weight: Tensor  # [R or 1, M, K]
     offset: Tensor  # [R or 1, M]
 
     def __call__(self, points: Tensor) -> Tensor:
         """[R, D] to [R, M]."""
         picked = points.gather(1, self.index.flatten(1).expand(len(points), -1))
-        return (picked.unflatten(1, self.index.shape[1:]) * self.weight).sum(-1) + self.offset
+        terms: Tensor = picked.unflatten(1, self.index.shape[1:]) * self.weight
+        return terms.sum(-1) + self.offset
 
     def transposed(self, values: Tensor, size: int) -> Tensor:
         """The transpose of the linear part: [R, M] to [R, D]."""
@@ -53,7 +54,7 @@ class Affine(NamedTuple):
     def dense(self, size: int) -> Tensor:
         """The linear part as a matrix, [R or 1, M, D]."""
         index, weight = torch.broadcast_tensors(self.index, self.weight)
-        return weight.new_zeros(*weight.shape[:2], size).scatter_add_(2, index, weight)
+        return self.weight.new_zeros(*weight.shape[:2], size).scatter_add_(2, index, weight)
 
     def take(self, rows: Rows) -> Affine:
         return Affine(*(take_rows(part, rows) for part in self))

@@ -10,13 +10,16 @@ import torch
 from torch import Tensor
 
 from dllogic.bounds import Unsupported
-from dllogic.core.graph import QUANTIFIERS, Node, Op
+from dllogic.core.graph import QUANTIFIERS, Node, Op, Relation
 from dllogic.core.traverse import postorder
 from dllogic.lowering.layout import joined
 from dllogic.lowering.margins import margin
 from dllogic.lowering.quantifiers import Quantifier
 from dllogic.lowering.scopes import POINT, Frame, imports
 from dllogic.typecheck.signatures import Sort
+
+#: The relations that need a margin below 0, and not just at most 0.
+STRICT = (Relation.less, Relation.greater, Relation.not_equal)
 
 
 class Comparisons:

@@ -27,7 +27,7 @@ def flattened(scope: Scope, node: Node) -> list[Operand]:
         formula, axes = operand = pending.pop()
         imported = scope.parent is not None and not formula.mentions(scope.variables)
         if formula.op in kind and not formula.exact and not imported:
-            pending += [Operand(arg, axes + formula.binds) for arg in reversed(formula.args)]  # type: ignore[arg-type]
+            pending += [Operand(arg, axes + (formula.data or ())) for arg in reversed(formula.args)]
         else:
             found.append(operand)
     return found

@@ -6,7 +6,7 @@ The first dimension has one entry for each case of the enclosing quantifier, or 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -16,14 +16,16 @@ from dllogic.core.graph import Axis
 Move = Callable[[Tensor], Tensor]
 
 
-class Squeeze(NamedTuple):
+@dataclass(frozen=True)
+class Squeeze:
     dim: int
 
     def __call__(self, value: Tensor) -> Tensor:
         return value.squeeze(self.dim)
 
 
-class Unsqueeze(NamedTuple):
+@dataclass(frozen=True)
+class Unsqueeze:
     """A function that can be seen to undo a `Squeeze`."""
 
     dim: int

@@ -23,7 +23,7 @@ from dllogic.lowering.values import operands, value
 
 def degree(scope: Scope, node: Node) -> Rule:
     if node.op in QUANTIFIERS:
-        return scope.quantifier(node).through_logic(degree)  # type: ignore[no-any-return]
+        return scope.quantifier(node).through_logic(degree)
     if node.exact or node.op in (Op.NOT, Op.ISOLATED):
         truth = yield value, node
         return scope.apply_in_frame(
@@ -31,7 +31,7 @@ def degree(scope: Scope, node: Node) -> Rule:
         )
     if node.op is Op.COMPARE:
         method = node.data.name
-        sides: list[Step] = yield from compared(scope, node)  # type: ignore[assignment]
+        sides = yield from compared(scope, node)
         return scope.apply_in_frame(lambda f, a, b: getattr(f.context.logic, method)(a, b), *sides)
     if node.op is Op.IMPLIES:
         return (yield from _implication(scope, node))
@@ -41,7 +41,7 @@ def degree(scope: Scope, node: Node) -> Rule:
 def loss(scope: Scope, node: Node) -> Rule:
     """The logic's loss, taken inside an outermost quantifier so that a mean is one of losses."""
     if node.op in QUANTIFIERS:
-        return scope.quantifier(node).through_logic(loss)  # type: ignore[no-any-return]
+        return scope.quantifier(node).through_logic(loss)
     if node.op in (Op.AND, Op.OR) and sum(not arg.exact for arg in node.args) == 1:
         (only,) = (arg for arg in node.args if not arg.exact)
         return scope.spread((yield loss, only), only, scope.axes(node))

@@ -14,7 +14,7 @@ from dllogic.core import build
 from dllogic.core.graph import QUANTIFIERS, Node, Op, Relation
 from dllogic.core.traverse import each
 from dllogic.lowering.connectives import CONJUNCTIONS, DISJUNCTIONS, flattened, side_by_side
-from dllogic.lowering.scopes import Rule, Scope
+from dllogic.lowering.scopes import Operands, Rule, Scope
 from dllogic.lowering.values import operands, value
 from dllogic.typecheck.signatures import Sort
 
@@ -31,7 +31,7 @@ _EXCESS: dict[Relation, Callable[[Tensor, Tensor], Tensor]] = {
 def margin(scope: Scope, node: Node) -> Rule:
     dtype = scope.target.dtype
     if node.op in QUANTIFIERS:
-        return scope.quantifier(node).margin()  # type: ignore[no-any-return]
+        return scope.quantifier(node).margin()
     if node.exact or node.op in (Op.NOT, Op.ISOLATED):
         truth = yield value, node
         return scope.apply(lambda holds: torch.where(holds, -torch.inf, torch.inf).to(dtype), truth)
@@ -54,12 +54,12 @@ def margin(scope: Scope, node: Node) -> Rule:
     return scope.apply(lambda parts: extremum(parts, -1), (yield from _parts(scope, node)))
 
 
-def compared(scope: Scope, node: Node) -> Rule:
+def compared(scope: Scope, node: Node) -> Operands:
     """The two sides of a comparison, as reals."""
     sides = yield from operands(scope, node)
     if node.args[0].sort is Sort.REAL:
-        return sides  # type: ignore[no-any-return]
-    return [scope.apply(lambda x: x.to(scope.target.dtype), side) for side in sides]  # type: ignore[return-value]
+        return sides
+    return [scope.apply(lambda x: x.to(scope.target.dtype), side) for side in sides]
 
 
 def parts(scope: Scope, node: Node) -> Rule:

@@ -52,6 +52,12 @@ class Network:
             for x, shape in shaped
         ]
 
+    def parts(self) -> list[object]:
+        """The modules and tensors that it consists of, if the function is a module."""
+        if self.module is None or self.module is not self.function:
+            return []
+        return [*self.module.modules(), *self.module.parameters(), *self.module.buffers()]
+
     def _taken(self, value: Tensor, shape: Shape) -> Tensor:
         value = value if value.shape[1:] == shape else value.reshape(-1, *shape)
         return (value if value.dtype == self.dtype else value.to(self.dtype)).contiguous()

@@ -21,7 +21,7 @@ from dllogic.lowering.values import value
 
 
 class Program:
-    """The steps of a prepared formula. Each reading has one entry per row, and compiles on demand."""
+    """The steps of a prepared formula. Each has one entry per row, and compiles on demand."""
 
     def __init__(
         self, formula: Formula, dtype: torch.dtype, device: torch.device, allow_vacuous: bool

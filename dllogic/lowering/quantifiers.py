@@ -16,7 +16,7 @@ from dllogic.core import build
 from dllogic.core.graph import Node, Op
 from dllogic.lowering.losses import settled
 from dllogic.lowering.margins import margin, parts
-from dllogic.lowering.scopes import POINT, Frame, Reading, Scope, Step, imports
+from dllogic.lowering.scopes import Frame, Reading, Scope, Step, imports
 from dllogic.lowering.values import value
 
 
@@ -152,7 +152,8 @@ class Quantifier(ABC):
             if inner.cases:
                 values = inner[step].expand(inner.cases)
             else:  # no network is ever called on an empty batch
-                values = inner[POINT].new_zeros(0, dtype=dtype or self.scope.target.dtype)
+                target = self.scope.target
+                values = torch.zeros(0, dtype=dtype or target.dtype, device=target.device)
             if inner.owner is not None:
                 values = reduce(chosen, inner.owner, values, self.cases(frame))
             return self.by_axes(frame, values)

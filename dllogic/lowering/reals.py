@@ -44,7 +44,8 @@ class BodyObjective:
         return self._read(self.quantifier.body_parts, points)
 
     def outer(self) -> Mapping[str, Tensor]:
-        values, scope = {}, self.quantifier.inner.parent
+        values: dict[str, Tensor] = {}
+        scope = self.quantifier.inner.parent
         while scope is not None:
             for variable in scope.variables:
                 own = self.frame[self.quantifier.inner.step(value, build.bound(variable))]
@@ -79,6 +80,7 @@ class RealQuantifier(Quantifier):
         # Bounds as large as the batch, which nothing needs once the region has been made of them.
         steps = (pair for builder in self.cover_builder.builders for pair in builder.steps.items())
         self._transient = [step for node, step in steps if node.exact and step.operands]
+        self._can_be_bounded = self.universal and self.body.mentions(self.variables)
         self.cover = scope.apply_in_frame(self._cover, *self.cover_builder.steps)
 
     @cached_property
@@ -122,7 +124,7 @@ class RealQuantifier(Quantifier):
             start = given.get(variable.name, given.get(""))
             if start is None or start.numel() == 0 or start.numel() % (cases * size):
                 raise BindingError(
-                    f"`starts` needs a tensor of shape {[cases, *variable.shape]} for `{variable.name}`",
+                    f"the starts of `{variable.name}` need the shape {[cases, *variable.shape]}",
                     variable.span,
                     "put several starts along one more dimension in front",
                 )
@@ -132,17 +134,10 @@ class RealQuantifier(Quantifier):
 
     def choose(self, frame: Frame) -> Chosen:
         sampler, patches = frame.context.sampler_for(self.variables), frame[self.cover].patches
-        if (
-            isinstance(sampler, Bounds)
-            and self.universal
-            and patches
-            and self.body.mentions(self.variables)
-        ):
-            attack = sampler.attack if sampler.mix < 1 else None
-            points = attack and torch.cat(
-                [self._sample(frame, attack, p).points[:, 0] for p in patches]
-            )
-            return self.certifier.choose(frame, sampler, patches, points)
+        if isinstance(sampler, Bounds) and patches and self._can_be_bounded:
+            attacks = [self._sample(frame, sampler.attack, p) for p in patches if sampler.mix < 1]
+            attack = torch.cat([samples.points[:, 0] for samples in attacks]) if attacks else None
+            return self.certifier.choose(frame, sampler, patches, attack)
         found = [self._sample(frame, sampler, patch) for patch in patches]
         owner = patches[0].owner if len(patches) == 1 else None
         if len(found) == 1 and owner is None and found[0].points.shape[1] == 1:
@@ -163,7 +158,7 @@ class RealQuantifier(Quantifier):
         points, average = answer if isinstance(answer, Samples) else (answer, False)
         rows, size = patch.region.lower.shape
         if not isinstance(points, Tensor) or not points.numel() or points.numel() % (rows * size):
-            message = f"the sampler must return a tensor of shape {[rows, size]}, or {[rows, 'samples', size]}"
+            message = f"the sampler must return a tensor of [{rows}, {size}] or [{rows}, k, {size}]"
             raise BindingError(message, self.variables[0].span)
         points = points.detach().to(patch.region.lower.dtype).reshape(rows, -1, size)
         copies = points.shape[1]

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,6 +21,9 @@ from dllogic.core.masks import Masks
 from dllogic.core.traverse import memoised
 from dllogic.lowering.context import Context
 from dllogic.lowering.layout import Move, Squeeze, Unsqueeze, arranging, spreading
+
+if TYPE_CHECKING:
+    from dllogic.lowering.quantifiers import Quantifier
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -41,6 +44,7 @@ POINT = Step(lambda: None, varies=True)
 #: A reading gives the step of a node. It asks for an operand's with `yield reading, operand`.
 Rule = Generator[tuple["Reading", Node], Step, Step]
 Reading = Callable[["Scope", Node], Rule]
+Operands = Generator[tuple[Reading, Node], Step, list[Step]]
 
 
 class Target(NamedTuple):
@@ -51,7 +55,7 @@ class Target(NamedTuple):
     masks: Masks
     relevance: dict[Node, Node]
     rows: tuple[Axis, ...]
-    quantifier: Callable[[Scope, Node], Any]  # compiles one; given here to keep imports one-way
+    quantifier: Callable[[Scope, Node], Quantifier]  # compiles one, which takes a scope of its own
 
 
 class Scope:
@@ -66,12 +70,12 @@ class Scope:
         self.absorbed, self.variables = absorbed, tuple(variables)
         self._hidden: frozenset[Axis] = frozenset(absorbed).union(parent._hidden if parent else ())
         self._solve = memoised(self._compile)
-        self._quantifiers: dict[Node, Any] = {}
+        self._quantifiers: dict[Node, Quantifier] = {}
 
     def step(self, reading: Reading, node: Node) -> Step:
         return self._solve((reading, node))
 
-    def quantifier(self, node: Node) -> Any:
+    def quantifier(self, node: Node) -> Quantifier:
         if node not in self._quantifiers:
             self._quantifiers[node] = self.target.quantifier(self, node)
         return self._quantifiers[node]
@@ -88,7 +92,7 @@ class Scope:
         if function is None:
             return operands[0]
         before = operands[0].function
-        if isinstance(function, Unsqueeze) and isinstance(before, Squeeze) and function == before:
+        if isinstance(function, Unsqueeze) and before == Squeeze(function.dim):
             return operands[0].operands[0]
         if all(operand.function is None for operand in operands):
             return self.constant(function(*(operand.constant for operand in operands)))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from math import prod
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +13,7 @@ from dllogic.core import build
 from dllogic.core.graph import QUANTIFIERS, Node, Op, Relation
 from dllogic.core.traverse import each
 from dllogic.lowering.layout import Squeeze, arranging, gathering, same_cases
-from dllogic.lowering.scopes import POINT, Frame, Reading, Rule, Scope, Step
+from dllogic.lowering.scopes import POINT, Frame, Operands, Reading, Rule, Scope, Step
 from dllogic.samplers.neighbours import is_isolated
 from dllogic.typecheck.signatures import Sort
 
@@ -55,7 +54,7 @@ def value(scope: Scope, node: Node) -> Rule:
     return (yield from _RULES[node.op](scope, node))
 
 
-def operands(scope: Scope, node: Node, reading: Reading = value) -> Any:
+def operands(scope: Scope, node: Node, reading: Reading = value) -> Operands:
     """The steps of a node's operands, ready to broadcast against each other."""
     steps = yield from each((reading, arg) for arg in node.args)
     axes, rank = scope.axes(node), len(node.shape)
@@ -195,7 +194,7 @@ def _output(scope: Scope, node: Node) -> Rule:
     sizes, dtype = [axis.size for axis in scope.axes(node)], scope.target.dtype
 
     def port(outputs: Sequence[Tensor]) -> Tensor:
-        output = outputs[node.data]
+        output: Tensor = outputs[node.data]
         output = output if output.dtype == dtype else output.to(dtype)
         return output.unflatten(0, (-1, *sizes)) if sizes else output
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import methodcaller
 
 import torch
 from torch import Tensor
@@ -122,9 +123,11 @@ class Decision:
 
     def work(self) -> Iterator[Tensor]:
         """Cheap to dear. Yields which rows are decided, whenever that may have changed."""
-        stages = [lambda found: found.search(QUICK)]
-        stages += [lambda found: found.prove()] * self.effort.proving
-        stages += [lambda found: found.search(THOROUGH)]
+        stages: list[Callable[[Findings], Iterator[None]]] = [
+            methodcaller("search", QUICK),
+            *[methodcaller("prove")] * self.effort.proving,
+            methodcaller("search", THOROUGH),
+        ]
         keys = [self.row_of_case(found) for found in self.findings]
 
         def decided() -> Tensor:

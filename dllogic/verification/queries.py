@@ -11,8 +11,8 @@ from torch import Tensor
 
 from dllogic.bounds import Unsupported
 from dllogic.core import build
-from dllogic.core.graph import Axis, Node, Op, Relation
-from dllogic.lowering.comparisons import Comparisons
+from dllogic.core.graph import Axis, Node, Op
+from dllogic.lowering.comparisons import STRICT, Comparisons
 from dllogic.lowering.connectives import CONJUNCTIONS
 from dllogic.lowering.covers import Patch
 from dllogic.lowering.layout import joined
@@ -93,7 +93,7 @@ class QueryBuilder:
         return self._columns.setdefault(column, len(self._columns))
 
     def _comparison(self, node: Node, indices: Indices) -> _Column:
-        strict = node.data in (Relation.less, Relation.greater, Relation.not_equal)
+        strict = node.data in STRICT
         position = self._starts[node] + flat_position(self.quantifier.inner.axes(node), indices)
         return _Column(position, strict == self.quantifier.universal)
 

@@ -59,7 +59,7 @@ class Objective(nn.Module):
         with cast if half else nullcontext(), self.job.step_context(share.batch):
             losses, counts = self._losses(share, {**resources, **share.batch}, weights)
         if not losses:
-            return Outcome(first.sum() * 0, {}, {})
+            return Outcome(self._zero(), {}, {})
 
         means = torch.stack([loss.float() for loss in losses.values()])
         satisfied, rows = torch.stack(counts).to(means).mul_(not share.filler).unbind(1)
@@ -68,7 +68,13 @@ class Objective(nn.Module):
         scale = [weights[name] * self.processes / max(t.rows, 1) for name, t in tallies.items()]
         loss = (means * rows * means.new_tensor(scale)).sum()
         norms = self._norms(losses) if with_norms else {}
-        return Outcome(loss if loss.requires_grad else loss + first.sum() * 0, tallies, norms)
+        if self.processes > 1 or not loss.requires_grad:
+            loss = loss + self._zero()
+        return Outcome(loss, tallies, norms)
+
+    def _zero(self) -> Tensor:
+        """Gives every weight a gradient, which the other processes wait for."""
+        return torch.stack([p.flatten()[:0].sum() for p in self.parameters()]).sum()
 
     def _losses(
         self, share: Share, resources: Mapping[str, Any], weights: Mapping[str, float]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import tomli_w
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator
 from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 from accelerate.utils import broadcast_object_list
 from rich.console import Console
@@ -77,13 +77,9 @@ def _is_name(value: object) -> bool:
 
 def run_job(job: Job) -> Result:
     options = job.options
-    # A property can skip a network, in a batch whose rows are all vacuous.
-    ddp = DistributedDataParallelKwargs(find_unused_parameters=True)
     # Proofs need float64, which Apple's GPUs lack.
     on_cpu = torch.backends.mps.is_available() or not torch.accelerator.is_available()
-    accelerator = Accelerator(
-        cpu=on_cpu, kwargs_handlers=[ddp], log_with=_trackers(options), project_dir="runs"
-    )
+    accelerator = Accelerator(cpu=on_cpu, log_with=_trackers(options), project_dir="runs")
     is_main = accelerator.is_main_process
     loop = Loop(job, accelerator, Path(options.out or "runs"))
     config = tomli_w.dumps(options.as_table())

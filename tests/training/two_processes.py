@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
@@ -27,8 +27,7 @@ def network():
 
 
 def run(spec, folder):
-    ddp = DistributedDataParallelKwargs(find_unused_parameters=True)
-    accelerator, results = Accelerator(cpu=True, kwargs_handlers=[ddp]), {}
+    accelerator, results = Accelerator(cpu=True), {}
     xs = torch.randn(7, 2, generator=torch.Generator().manual_seed(1))
     data = {"xs": xs, "ys": (xs[:, 0] > 0).long()}
     cases = {"pgd": (from_the_corner, 7), "bounds": (Bounds(), 7), "uneven": (Bounds(), 3)}

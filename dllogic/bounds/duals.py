@@ -19,7 +19,7 @@ from dllogic.bounds.layers import Activation, Merge, Planes, total
 from dllogic.bounds.maps import dot
 from dllogic.bounds.relaxation import Form, Relaxation
 from dllogic.bounds.rounding import LEAST_UNIT
-from dllogic.bounds.support import box_maximum
+from dllogic.bounds.support import Constraint, box_maximum
 
 # A kind of choice, and the layer or constraint that it belongs to. Values are [S, Q, n].
 Choices = dict[tuple[str, int], Tensor]
@@ -52,6 +52,12 @@ class Dual(NamedTuple):
             and isinstance(layer.curve, Kink)
         }
 
+    def constraints(self) -> tuple[Constraint | None, list[Constraint]]:
+        """A ball whose multipliers have a closed form, and the constraints that need descent."""
+        every = self.relaxation.constraints
+        ball = next((constraint for constraint in every if constraint.is_upright), None)
+        return ball, [constraint for constraint in every if constraint is not ball]
+
     def start(self) -> Choices:
         """The choices of plain CROWN, and an even mix."""
         boxes = self.relaxation.boxes
@@ -63,7 +69,7 @@ class Dual(NamedTuple):
             for name, (_, operand) in self.kinks().items()
         }
         sizes = {("split", name): side.shape[-1] for name, side in self.sides.items()}
-        for index, constraint in enumerate(self.relaxation.constraints):
+        for index, constraint in enumerate(self.constraints()[1]):
             sizes["constraint", index] = constraint.map.index.shape[1]
         for key, size in sizes.items():
             choices[key] = self.seed.new_zeros(*shape, size, dtype=torch.float32)
@@ -79,7 +85,14 @@ class Dual(NamedTuple):
         form = self.relaxation.substitute(seeds, lagrangian.planes(exact))
         boxes = self.relaxation.boxes
         sizes = [dot(seed.abs(), boxes[name].magnitude) for name, seed in seeds.items()]
-        allowance = LEAST_UNIT * total([*sizes, price.abs()])
+        sizes.append(price.abs())
+        if ball := lagrangian.ball:
+            multipliers = ball.guess(form.coefficients, boxes[INPUT])
+            pulled = ball.pull(multipliers, form.coefficients.shape[-1])
+            form = form._replace(coefficients=form.coefficients - pulled)
+            price = price + ball.price(multipliers)
+            sizes += [price.abs(), dot(pulled.abs(), boxes[INPUT].magnitude)]
+        allowance = LEAST_UNIT * total(sizes)
         form = form._replace(
             offset=form.offset + price + allowance, allowance=total([form.allowance, allowance])
         )
@@ -125,6 +138,7 @@ class Lagrangian:
 
     def __init__(self, dual: Dual) -> None:
         self.dual, self.relaxation = dual, dual.relaxation
+        self.ball, self.constraints = dual.constraints()
         boxes, dtype = dual.relaxation.boxes, dual.seed.dtype
         self.sides = {name: side.to(dtype) for name, side in dual.sides.items()}
         self.levels = {
@@ -154,7 +168,7 @@ class Lagrangian:
         for name, side in self.sides.items():
             seeds[name] = total([seeds.get(name), choices["split", name] * side])
             prices.append(-dot(choices["split", name], self.levels[name]))
-        for index, constraint in enumerate(self.relaxation.constraints):
+        for index, constraint in enumerate(self.constraints):
             multipliers = choices["constraint", index]
             pulled = constraint.pull(-multipliers, self.relaxation.program.size(INPUT))
             seeds[INPUT] = total([seeds.get(INPUT), pulled])
@@ -169,7 +183,11 @@ class Lagrangian:
         planes = self.planes(choices)
         seeds, price = self.seeds(choices)
         form = self.relaxation.substitute(seeds, planes)
-        corner = torch.lerp(*self.relaxation.boxes[INPUT], form.coefficients.sign().relu_())
+        box = self.relaxation.boxes[INPUT]
+        if self.ball:
+            corner = self.ball.summit(form.coefficients, box)[1]
+        else:
+            corner = torch.lerp(*box, form.coefficients.sign().relu_())
         bound = torch.linalg.vecdot(form.coefficients, corner) + form.offset + price
         values = self.relaxation.follow(form, corner, planes)
         gradients = {
@@ -178,7 +196,7 @@ class Lagrangian:
         }
         for name, side in self.sides.items():
             gradients["split", name] = side * values[name] - self.levels[name]
-        for index, constraint in enumerate(self.relaxation.constraints):
+        for index, constraint in enumerate(self.constraints):
             touch = constraint.touch(choices["constraint", index])
             gradients["constraint", index] = touch - constraint.residual(corner)
         if self.dual.mixed and self.dual.seed.shape[1] > 1:
@@ -189,7 +207,7 @@ class Lagrangian:
 
     def limits(self, key: tuple[str, int]) -> tuple[float, float]:
         kind, index = key
-        if kind == "constraint" and not self.relaxation.constraints[index].one_sided:
+        if kind == "constraint" and not self.constraints[index].one_sided:
             return -torch.inf, torch.inf
         return 0, 1 if kind in ("slope", "mix") else torch.inf
 
@@ -197,7 +215,7 @@ class Lagrangian:
         """The size that a choice can be expected to have."""
         kind, index = key
         if kind == "constraint":
-            lengths = self.relaxation.constraints[index].lengths
+            lengths = self.constraints[index].lengths
             return form.coefficients.abs().mean(-1, keepdim=True) / lengths
         if kind == "split":
             layers = self.relaxation.program.layers

@@ -15,6 +15,8 @@ from dllogic.bounds.maps import Select, dot
 from dllogic.bounds.rounding import LEAST_UNIT
 from dllogic.geometry.pieces import Affine, Ball, Piece
 
+_SUMMIT_ROUNDS = 3
+
 
 class Constraint(NamedTuple):
     """`map(point)` is at most zero (a cut), is zero, or lies in a ball."""
@@ -90,10 +92,59 @@ class Constraint(NamedTuple):
         lengths: Tensor = torch.linalg.vector_norm(self.map.weight, dim=-1)[:, None]
         return torch.where(lengths > 0, lengths, 1)
 
-    def guess(self, coefficients: Tensor) -> Tensor:
+    def guess(self, coefficients: Tensor, box: Box) -> Tensor:
         """Multipliers that cancel all they can of the coefficients, if the rows are orthogonal."""
+        if self.is_upright:
+            return self.summit(coefficients, box)[0]
         multipliers = self.linear(coefficients) / self.lengths**2
         return multipliers.relu() if self.one_sided else multipliers
+
+    @property
+    def is_upright(self) -> bool:
+        """Whether it is a ball of scaled and shifted inputs."""
+        return self.ball is not None and self.map.index.shape[-1] == 1
+
+    def summit(self, coefficients: Tensor, box: Box) -> tuple[Tensor, Tensor]:
+        """The best multipliers for an upright ball in a box, and the point that attains the bound."""
+        assert self.ball is not None
+        direction = self.linear(coefficients) / self.lengths**2
+        ends = [self.residual(end) for end in box]
+        limits = Box(torch.minimum(*ends), torch.maximum(*ends))
+        solve = _round_summit if self.ball.order == 2 else _pointed_summit
+        multipliers, residual = solve(direction, limits, self.ball.radius[:, None, None])
+        corner = torch.lerp(*box, coefficients.sign().relu())
+        move = (residual - self.residual(corner)) / self.lengths**2
+        return multipliers, corner + self.pull(move, corner.shape[-1])
+
+
+def _round_summit(direction: Tensor, limits: Box, radius: Tensor) -> tuple[Tensor, Tensor]:
+    """In an L2 ball, the best point is a multiple of the direction, cut off by the limits.
+
+    Each round grows the multiple so that the elements not yet cut off fill the rest of the ball.
+    """
+    with torch.no_grad():
+        squares = direction**2
+        multiple = (radius / squares.sum(-1, keepdim=True).sqrt()).nan_to_num().clamp(1e-15, 1e15)
+        for _ in range(_SUMMIT_ROUNDS):
+            wanted = multiple * direction
+            reached = wanted.clamp(*limits)
+            free = (squares * (reached == wanted)).sum(-1, keepdim=True)
+            spare = (radius**2 - (reached**2).sum(-1, keepdim=True)).relu()
+            multiple = (multiple**2 + (spare / free).nan_to_num()).sqrt().clamp(max=1e15)
+    point = (multiple * direction).clamp(*limits)
+    return point / multiple, point
+
+
+def _pointed_summit(direction: Tensor, limits: Box, radius: Tensor) -> tuple[Tensor, Tensor]:
+    """In an L1 ball, the steepest elements go to their limits until the radius is used up."""
+    start = torch.zeros_like(limits.lower).clamp(*limits)
+    way = limits.upper.where(direction > 0, limits.lower) - start
+    steepness, order = direction.abs().expand_as(way).sort(descending=True)
+    lengths = way.abs().gather(2, order)
+    left = radius - start.abs().sum(-1, keepdim=True) - lengths.cumsum(-1)
+    threshold = (steepness * (left < 0)).amax(-1, keepdim=True)
+    gone = torch.zeros_like(way).scatter(2, order, lengths + left.clamp(max=0)).relu()
+    return direction.clamp(-threshold, threshold), start + way.sign() * gone
 
 
 def _unit(vectors: Tensor) -> Tensor:
@@ -118,7 +169,7 @@ def maximum(coefficients: Tensor, box: Box, within: list[Constraint]) -> Tensor:
     """An upper bound over the box and the constraints, taking them one at a time."""
     best = box_maximum(coefficients, box)
     for constraint in within:
-        multipliers = constraint.guess(coefficients)
+        multipliers = constraint.guess(coefficients, box)
         rest = coefficients - constraint.pull(multipliers, coefficients.shape[-1])
         best = best.fmin(box_maximum(rest, box) + constraint.price(multipliers))
     return best

@@ -196,3 +196,16 @@ def test_compiled_code_does_not_pass_for_a_constant_where_it_is_flat():
     flat_here = torch.jit.trace(nn.ReLU(), torch.zeros(1, 2))
     with pytest.raises(Unsupported, match="TorchScript"):
         trace(flat_here, torch.full((3, 2), -100.0))
+
+
+def test_a_ball_and_the_box_that_cuts_it_are_used_together():
+    ball = Ball(
+        2,
+        Affine(torch.tensor([[[0], [1]]]), -torch.ones(1, 2, 1), torch.zeros(1, 2)),
+        torch.ones(1),
+    )
+    piece = Piece(-torch.ones(1, 2), torch.tensor([[1.0, 0.6]]), balls=(ball,))
+    weight = torch.tensor([[3.0], [4.0]], requires_grad=True)
+    upper = enclose(trace(lambda x: x @ weight, piece.lower), piece)
+    assert upper.item() == pytest.approx(3 * 0.8 + 4 * 0.6)
+    torch.testing.assert_close(torch.autograd.grad(upper, weight)[0], torch.tensor([[0.8], [0.6]]))

@@ -16,9 +16,11 @@ from dllogic.verification.prover.frontier import Subproblems
 # For each layer that can be split, the gain to expect at each element: [S, 1, n], 0 for none.
 Scores = dict[int, Tensor]
 
+# The line below a kink can turn to where it is exact, so it costs only this share of the chord.
+_BELOW = 0.1
+# What an input gains for the steepness of the clause's bound, and of its columns' own bounds.
+_MIXED, _SINGLY = 4.0, 1.2
 _DEEP = 64
-_SINGLY = 0.3
-_FALLING, _DIRECT, _POWER = 0.1, 1, 1
 
 
 def operands(program: Program) -> dict[int, bool]:
@@ -43,7 +45,7 @@ def _divisible(box: Box) -> Tensor:
     return box.width > 16 * LEAST_UNIT * box.magnitude.clamp(min=1e-30)
 
 
-def neuron_scores(relaxation: Relaxation, form: Form, falling: float = 0.1) -> Scores:
+def neuron_scores(relaxation: Relaxation, form: Form) -> Scores:
     """How much of the bound is owed to the gap between each element's planes."""
     scores: Scores = {}
     for name, weight in form.weights.items():
@@ -51,8 +53,7 @@ def neuron_scores(relaxation: Relaxation, form: Form, falling: float = 0.1) -> S
         assert not isinstance(layer, Linear)
         slopes, below, above = relaxation.planes(name)
         if below is None:
-            # The line below a kink can turn to where it is exact, so the chord costs the most.
-            cost = above * torch.maximum(weight, -falling * weight)
+            cost = above * torch.maximum(weight, -_BELOW * weight)
         else:
             centres = [(up - low) * relaxation.boxes[p].centre for p, low, up in slopes]
             cost = total([above - below, *centres]) * weight.abs()
@@ -76,10 +77,11 @@ def input_scores(
     moves = torch.nn.functional.one_hot(free, width.shape[-1]) * width
     chords = form._replace(weights={name: torch.ones_like(w) for name, w in form.weights.items()})
     values = relaxation.follow(chords, torch.cat([lower, lower + moves], 1))
-    steepness = form.coefficients.abs() + _SINGLY * singly.coefficients.abs().mean(1, keepdim=True)
-    shares = [_DIRECT * (steepness * width)[..., free]]
-    for name, score in neuron_scores(relaxation, form, _FALLING).items():
-        effects = (values[name][:, 1:] - values[name][:, :1]).abs() ** _POWER
+    steepness = _MIXED * form.coefficients.abs()
+    steepness = steepness + _SINGLY * singly.coefficients.abs().mean(1, keepdim=True)
+    shares = [(steepness * width)[..., free]]
+    for name, score in neuron_scores(relaxation, form).items():
+        effects = (values[name][:, 1:] - values[name][:, :1]).abs()
         shares.append((score / (effects.sum(1, keepdim=True) + 1e-300)) @ effects.mT)
     scores = torch.zeros_like(width).index_copy_(2, free, total(shares))
     informed = scores.sum(-1, keepdim=True) > 0  # false for NaN too

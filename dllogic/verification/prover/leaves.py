@@ -21,6 +21,8 @@ from dllogic.bounds.support import Constraint, box_maximum
 # Functions of the point, one in each row: the coefficients, then the offset.
 Forms = Tensor
 
+_MOST_TANGENTS = 64  # planes that stand in for a ball
+
 
 def _joined(coefficients: Tensor, offset: Tensor) -> Forms:
     return torch.cat([coefficients[0], offset[0, :, None]], 1)
@@ -39,7 +41,9 @@ def settle(dual: Dual, stop: Callable[[], bool]) -> tuple[bool, Tensor]:
             form = relaxation.substitute({name: seed})
             level = relaxation.boxes[name].lower.where(sides > 0, relaxation.boxes[name].upper)
             premises.append(_joined(form.coefficients, form.offset - dot(seed, level)))
-    while not stop():
+    for _ in range(_MOST_TANGENTS):
+        if stop():
+            break
         forms = torch.cat([goals, *premises])
         # If the premises clash there is no optimum, and the proof is that one of them fails.
         solution = _maximin(forms, len(goals), box) or _maximin(forms, len(forms), box)

@@ -35,7 +35,7 @@ class Ledger:
         start = time.monotonic()
         names, counts = rows.unique(return_counts=True)
         parts = counts / len(rows)
-        affordable = float(((self.timeout - self.spent[names]) / parts).max())
+        affordable = float(((self.timeout - self.spent[names]) / parts).min())
         self._limit = start + share * min(affordable, self._deadline - start)
         yield
         self.spent[names] += parts * (time.monotonic() - start)

@@ -54,6 +54,9 @@ class Search:
         sides = {name: torch.zeros_like(boxes[name].lower, dtype=torch.int8) for name in enforced}
         seed = self._seed(clause[:1])
         choices = Dual(root, problem.program.output, seed, sides, mixed=True).start()
+        self.size = max(
+            2, min(_LARGEST_BATCH, _BATCH_ELEMENTS // (root.program.width + seed.numel()))
+        )
         state = map_tensors(lambda tensor: tensor[row], (boxes, sides, choices))
         promise = problem.piece.lower.new_full(row.shape, torch.inf)
         self.frontier = Frontier(Subproblems(row, clause, torch.zeros_like(row), promise, *state))
@@ -61,16 +64,14 @@ class Search:
 
     def run(self, seconds: float) -> Iterator[Outcome]:
         """Goes on until each row is decided or has had this much more time."""
-        ledger, rows, program = self.ledger, self.problem.rows, self.problem.program
+        ledger, rows = self.ledger, self.problem.rows
         limits = ledger.spent[rows] + seconds
-        seed = self.problem.columns.shape[1] * program.size(program.output)
-        size = max(2, min(_LARGEST_BATCH, _BATCH_ELEMENTS // (program.width + seed)))
         while len(ledger.in_time(rows)):
             active = ledger.pending[rows] & (ledger.spent[rows] < limits)
             if not active.any():
                 break
             self.frontier.keep(active)
-            items = self.frontier.pop(size, ledger.spent[rows], explore=self.batches % 2 == 1)
+            items = self.frontier.pop(self.size, ledger.spent[rows], explore=self.batches % 2 == 1)
             self.branched[items.row[items.depth > 0]] = True
             with ledger.charging(rows[items.row]):
                 self._step(items)
@@ -121,7 +122,8 @@ class Search:
 
         # No split helps where a point all but attains the bound, or violations keep being refused.
         refused = (promise > allowance) & (items.depth >= _MOST_REFUSALS)
-        exhausted = inside & ((bound - promise <= 4 * allowance) | refused)
+        attained = (promise >= -1.25 * allowance) & (bound - promise <= 2.5 * allowance)
+        exhausted = inside & (attained | refused)
         self._doubt(items.row[exhausted])
         live &= ~exhausted
         divisible = _anywhere((score > 0 for score in scores.values()), bound)
@@ -134,7 +136,9 @@ class Search:
 
     def _hunt(self, hunt: hunting.Hunt, starts: Tensor, live: Tensor) -> tuple[Tensor, Tensor]:
         """A good point of each subproblem, and its margin. Now and then the best ones climb."""
-        points, margins = hunt.scatter(starts, self.strategy.random_points, self.generator)
+        # The first batches are small, and their boxes large, so each box gets more points.
+        scattered = self.strategy.random_points * self.size // len(starts)
+        points, margins = hunt.scatter(starts, scattered, self.generator)
         if self.batches % _CLIMB_EVERY == 0 and not self.ledger.expired():
             count = min(int(live.sum()), _CLIMBERS)
             best = margins.masked_fill(~live, -torch.inf).topk(count).indices
@@ -144,6 +148,9 @@ class Search:
     def _settle(self, item: Subproblems, dual: Dual, index: Tensor) -> None:
         row = self.problem.rows[item.row]
         if not self.ledger.pending[row]:
+            return
+        if self.ledger.expired():
+            self.frontier.push(item)
             return
         leaf = Dual(dual.relaxation.take(index), dual.name, dual.seed[index], item.sides)
         proved, point = leaves.settle(leaf, self.ledger.expired)

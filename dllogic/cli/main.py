@@ -22,8 +22,7 @@ COMMANDS = {
 FINE, VIOLATED, BAD_INPUT, UNKNOWN, INTERRUPTED = 0, 1, 2, 3, 130
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="dllogic", description="Train, falsify and prove neural networks from one spec."
     )
@@ -34,8 +33,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"dllogic.cli.{name}")
             module.configure(command)
             command.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
     try:
+        args = parse(sys.argv[1:] if argv is None else argv)
         return int(args.run(args))
     except (InputError, OSError) as error:
         print(error if isinstance(error, SpecError) else f"error: {error}", file=sys.stderr)

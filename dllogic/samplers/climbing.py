@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from math import ceil, inf
 
 import torch
@@ -12,6 +13,24 @@ from dllogic.samplers.search import Objective, Search
 
 # The temperature of the smoothing, as a share of the typical size of the parts at the start.
 _SOFTNESS = 0.15
+
+
+def weighted_gradient(
+    objective: Objective, points: Tensor, weigh: Callable[[Tensor], Tensor | None]
+) -> tuple[Tensor, Tensor]:
+    """The parts, and the gradient of their sum under the weights that `weigh` gives them."""
+    if not torch.is_grad_enabled():
+        with torch.enable_grad():
+            return weighted_gradient(objective, points, weigh)
+    points = points.detach().requires_grad_()
+    climbed = objective.parts(points)
+    parts, gradient = climbed.detach(), None
+    weights = weigh(parts)
+    if climbed.requires_grad:
+        # Passing the weights as `grad_outputs` would import sympy, which takes half a second.
+        total = climbed.sum() if weights is None else (climbed * weights).sum()
+        (gradient,) = torch.autograd.grad(total, points, allow_unused=True)
+    return parts, torch.zeros_like(points) if gradient is None else gradient.contiguous()
 
 
 class Slope:
@@ -33,37 +52,21 @@ class Slope:
 
     def __call__(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The exact scores and the values being climbed, both [rows, 1], and the gradient."""
-        if not torch.is_grad_enabled():
-            with torch.enable_grad():
-                return self(points)
-        points = points.detach().requires_grad_()
-        climbed = self.objective.parts(points)
-        scores = heights = parts = climbed.detach()
-        if parts.shape[1] > 1:
-            scores = heights = self._extremum(parts, 1, keepdim=True)
-        if not climbed.requires_grad:
-            return scores, scores, torch.zeros_like(points)
-        weights: Tensor | None
-        if self.targets is not None:
-            weights = torch.zeros_like(parts).scatter_(1, self.targets[:, None], 1)
-            heights = parts.gather(1, self.targets[:, None])
-        else:
-            weights = self._weights(parts, scores) if parts.shape[1] > 1 else None
-        # Passing the weights as `grad_outputs` would import sympy, which takes half a second.
-        total = climbed.sum() if weights is None else (climbed * weights).sum()
-        (gradient,) = torch.autograd.grad(total, points, allow_unused=True)
-        return (
-            scores,
-            heights,
-            torch.zeros_like(points) if gradient is None else gradient.contiguous(),
-        )
+        parts, gradient = weighted_gradient(self.objective, points, self._weights)
+        heights = self._scores if self.targets is None else parts.gather(1, self.targets[:, None])
+        return self._scores, heights, gradient
 
-    def _weights(self, parts: Tensor, scores: Tensor) -> Tensor:
+    def _weights(self, parts: Tensor) -> Tensor | None:
         """Only their ratios matter. The floor keeps gradients clear of slow subnormal numbers."""
+        self._scores = parts if parts.shape[1] == 1 else self._extremum(parts, 1, keepdim=True)
+        if self.targets is not None:
+            return torch.zeros_like(parts).scatter_(1, self.targets[:, None], 1)
+        if parts.shape[1] == 1:
+            return None
         if self.sharpness is None:
             size = parts.nan_to_num(0, 0, 0).abs_().mean(1, keepdim=True).clamp_min_(1e-20)
             self.sharpness = (1 if self.objective.any_part else -1) / self.softness / size
-        return (parts - scores).mul_(self.sharpness).clamp_min_(-30).exp_()
+        return (parts - self._scores).mul_(self.sharpness).clamp_min_(-30).exp_()
 
 
 class Record:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
-from dllogic.samplers.climbing import Slope, auto_climb
+from dllogic.samplers.climbing import Slope, auto_climb, weighted_gradient
 from dllogic.samplers.search import Search, highest, points_per_call
 
 
@@ -33,6 +33,7 @@ THOROUGH = (
 # A network costs about as much on a few points as on one. So when there are few rows, and
 # those are small, each gets more starts, and each start is the best of many draws.
 _CHEAP_ELEMENTS, _MOST_STARTS, _DRAWS, _FEW_INPUTS = 2**13, 256, 32, 32
+_SCATTER_STEPS = 2
 
 
 class Attack:
@@ -88,13 +89,20 @@ class Attack:
         search = self.search.take(rows.repeat_interleave(copies))
         few = self.size <= _FEW_INPUTS
         starts = self._best_draws(search, targets) if few else search.region.start(self.generator)
+        if copies > 1 and not few:
+            starts = self._scattered(search, starts)
         # Copies differ in how soft their smoothing is, and in how far they first jump.
         shares = torch.rand(2, len(starts), 1, generator=self.generator, device=starts.device).to(
             starts.dtype
         )
         slope = Slope(search.objective, targets, 0.2 * 0.02 ** shares[0] if copies > 1 else 0.15)
         record, summit = auto_climb(
-            search, starts, steps, slope, 2 * 0.005 ** shares[1] if few else 2.0, deadline
+            search,
+            starts,
+            steps,
+            slope,
+            2 * (0.005 if few else 0.1 if copies > 1 else 1) ** shares[1],
+            deadline,
         )
         parts = search.objective.parts(record.points).to(self.heights.dtype)
         parts = parts if search.objective.any_part else parts.amin(1, keepdim=True)
@@ -108,6 +116,22 @@ class Attack:
                 0, own, summit.scores[:, 0].to(parts.dtype), "amax"
             )
         self._submit(rows, *highest(record.points, record.scores, copies))
+
+    def _scattered(self, search: Search, points: Tensor) -> Tensor:
+        """Go a random way in the outputs first (Tashiro et al., 2020).
+
+        In many dimensions all random points look alike to a network, and climb the same hill.
+        """
+        weights: list[Tensor] = []
+
+        def weigh(parts: Tensor) -> Tensor:
+            weights.append(torch.empty_like(parts).normal_(generator=self.generator))
+            return weights[0]
+
+        for _ in range(_SCATTER_STEPS):
+            _, gradient = weighted_gradient(search.objective, points, weigh)
+            points = search.region.ascend(points, gradient, 2.0)
+        return points
 
     def _best_draws(self, search: Search, targets: Tensor | None) -> Tensor:
         many = search.repeated(_DRAWS)

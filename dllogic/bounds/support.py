@@ -105,7 +105,7 @@ class Constraint(NamedTuple):
         return self.ball is not None and self.map.index.shape[-1] == 1
 
     def summit(self, coefficients: Tensor, box: Box) -> tuple[Tensor, Tensor]:
-        """The best multipliers for an upright ball in a box, and the point that attains the bound."""
+        """The best multipliers for an upright ball in a box, and the point that is highest."""
         assert self.ball is not None
         direction = self.linear(coefficients) / self.lengths**2
         ends = [self.residual(end) for end in box]

@@ -192,7 +192,7 @@ def _check(
     count = len(point)
     points, *data = (x[rows % count] if len(x) == count else x for x in (point, *data))
     jitter = torch.rand(points.shape, generator=torch.Generator().manual_seed(0)).to(points)
-    points = points + jitter * (points.abs() + 0.1) * rows[:, None] / 4
+    points = points + jitter * (points.abs() + 0.1) * (rows[:, None] + 0.01) / 4
     try:
         expected = function(points.clone(), *(tensor.clone() for tensor in data))
         values = graph.bind(data, points).values(points[:, None])

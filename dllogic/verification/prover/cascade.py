@@ -40,7 +40,10 @@ def prove(
         return
     unproved = rows.new_ones(len(rows), len(clauses.columns), dtype=torch.bool)
     ledger = Ledger(unproved, replay, timeout, deadline)
-    ledger.conclude(rows, "intervals")
+    if not len(clauses.columns):
+        ledger.conclude(rows, "intervals")
+        yield from ledger.drain()
+        return
     try:
         graph = trace(clauses.function, (piece.lower + piece.upper) / 2, clauses.data)
     except Unsupported as error:

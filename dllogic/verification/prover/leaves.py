@@ -28,7 +28,7 @@ def _joined(coefficients: Tensor, offset: Tensor) -> Forms:
     return torch.cat([coefficients[0], offset[0, :, None]], 1)
 
 
-def settle(dual: Dual, stop: Callable[[], bool]) -> tuple[bool, Tensor]:
+def settle(dual: Dual, seconds_left: Callable[[], float]) -> tuple[bool, Tensor]:
     """Whether one linear subproblem is proved, and its worst point [D]."""
     relaxation = dual.relaxation
     box = relaxation.boxes[INPUT]
@@ -42,11 +42,10 @@ def settle(dual: Dual, stop: Callable[[], bool]) -> tuple[bool, Tensor]:
             level = relaxation.boxes[name].lower.where(sides > 0, relaxation.boxes[name].upper)
             premises.append(_joined(form.coefficients, form.offset - dot(seed, level)))
     for _ in range(_MOST_TANGENTS):
-        if stop():
-            break
         forms = torch.cat([goals, *premises])
         # If the premises clash there is no optimum, and the proof is that one of them fails.
-        solution = _maximin(forms, len(goals), box) or _maximin(forms, len(forms), box)
+        solution = _maximin(forms, len(goals), box, seconds_left())
+        solution = solution or _maximin(forms, len(forms), box, seconds_left())
         if solution is None:
             break
         point, weights = solution
@@ -69,14 +68,14 @@ def _outside(constraint: Constraint, point: Tensor) -> bool:
     return ball is not None and bool(constraint.excess(point) > 1e-6 * ball.radius + 1e-9)
 
 
-def _maximin(forms: Forms, goals: int, box: Box) -> tuple[Tensor, Tensor] | None:
+def _maximin(forms: Forms, goals: int, box: Box, seconds: float) -> tuple[Tensor, Tensor] | None:
     """Maximises the least of the first forms where the others are at least 0.
 
     Returns the point and each form's multiplier, or None if the solver finds no optimum.
     """
     import highspy
 
-    if not forms.isfinite().all():
+    if seconds <= 0 or not forms.isfinite().all():
         return None
     matrix = forms.cpu().numpy().copy()
     offsets = matrix[:, -1].copy()
@@ -85,6 +84,7 @@ def _maximin(forms: Forms, goals: int, box: Box) -> tuple[Tensor, Tensor] | None
     rows, columns = matrix.nonzero()
     solver = highspy.Highs()  # type: ignore[no-untyped-call]
     solver.silent()
+    solver.setOptionValue("time_limit", seconds)
     solver.setOptionValue("presolve", "off")
     for tolerance in ("primal", "dual"):
         solver.setOptionValue(f"{tolerance}_feasibility_tolerance", 1e-9)

@@ -41,8 +41,11 @@ class Ledger:
         self.spent[names] += parts * (time.monotonic() - start)
         self._limit = self._deadline
 
+    def seconds_left(self) -> float:
+        return self._limit - time.monotonic()
+
     def expired(self) -> bool:
-        return time.monotonic() >= self._limit
+        return self.seconds_left() <= 0
 
     def timed(self, solver: Solver) -> Solver:
         """The solver, but giving no bound once time is up."""

@@ -153,7 +153,7 @@ class Search:
             self.frontier.push(item)
             return
         leaf = Dual(dual.relaxation.take(index), dual.name, dual.seed[index], item.sides)
-        proved, point = leaves.settle(leaf, self.ledger.expired)
+        proved, point = leaves.settle(leaf, self.ledger.seconds_left)
         if proved:
             return
         self.ledger.accuse(row, point[None], "linear program")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 
 import torch
 
@@ -47,10 +47,11 @@ class Compiled:
         if any(axis.size == 0 for axis in formula.rows):
             raise BindingError(f"`{self.name}` has no rows: its data are empty", self.span)
         program = Program(formula, dtype, device, options.allow_vacuous)
-        if not for_loss or options.declared_logic is None:
+        if not for_loss or (apply := options.declared_logic) is None:
             return program, None
-        fields = partial(options.declared_logic, dict(sizes))
-        return program, compiled_fields(program.scope, self.span, fields)
+        return program, compiled_fields(
+            program.scope, self.span, lambda field, operands: apply(field, operands, dict(sizes))
+        )
 
     @cached_property
     def batched(self) -> tuple[str, ...]:

@@ -16,8 +16,8 @@ from dllogic.source import Span
 from dllogic.typecheck.signatures import Sort
 
 Reduction = Literal["mean", "sum", "none"]
-#: Applies a field of a logic that the spec declares: (sizes, field, operands).
-DeclaredFields = Callable[[Mapping[str, int], str, Sequence[Node]], Node]
+#: Applies a field of a logic that the spec declares: (field, operands, sizes).
+DeclaredFields = Callable[[str, Sequence[Node], Mapping[str, int]], Node]
 
 
 @dataclass(frozen=True)

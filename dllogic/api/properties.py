@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -51,6 +51,13 @@ class Property:
 
     _compiled: Compiled
     bound: Mapping[str, Any] = field(default_factory=dict)
+    _spec: Mapping[str, Property] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy compiles its source afresh, so that a module which holds one can be pickled."""
+        if self._spec is None:
+            raise TypeError("only a property of a spec can be copied")
+        return _restored, (self._spec, self.name, self.bound)
 
     @staticmethod
     def from_formula(
@@ -188,7 +195,7 @@ class Property:
                 did_you_mean(name, accepted) or f"its resources are {', '.join(accepted) or 'none'}"
             )
             raise BindingError(f"the spec has no resource `{name}`", self.span, hint)
-        return Property(self._compiled, {**self.bound, **resources})
+        return Property(self._compiled, {**self.bound, **resources}, self._spec)
 
     def _loss(self, program: Program, frame: Frame) -> Tensor:
         def compute() -> Tensor:
@@ -207,6 +214,10 @@ class Property:
         return inside_forward(
             list({x: None for x in given if isinstance(x, DistributedDataParallel)}), compute
         )
+
+
+def _restored(spec: Mapping[str, Property], name: str, bound: Mapping[str, Any]) -> Property:
+    return replace(spec[name], bound=bound)
 
 
 def _outside_inference() -> AbstractContextManager[object]:

@@ -13,29 +13,36 @@ from dllogic.api.compiled import Compiled
 from dllogic.api.options import Options, Reduction
 from dllogic.api.properties import Property
 from dllogic.core.elaborate import apply_logic, elaborate
-from dllogic.core.graph import Node
 from dllogic.errors import InputError, did_you_mean
 from dllogic.logics import DEFAULT, Logic, named
 from dllogic.samplers.neighbours import NeighbourSampler
 from dllogic.source import Source
 from dllogic.syntax import read_source
-from dllogic.typecheck import CheckedSpec, check
+from dllogic.typecheck import check
 
 
 class Spec(Mapping[str, Property]):
-    """The properties of a spec, by name."""
+    """The properties of a spec, by name. `logic` may name one that the spec declares."""
 
-    def __init__(
-        self, checked: CheckedSpec, options: Options, logic_resources: Sequence[str]
-    ) -> None:
-        self.source, self.resources = checked.source, checked.resources
+    def __init__(self, source: Source, logic: str | Logic, options: Options) -> None:
+        checked, self._recipe = check(source), (source, logic, options)
+        self.source, self.resources = source, checked.resources
+        of_logic: set[str] = set()
+        if isinstance(logic, str) and logic in checked.logics:
+            options = replace(options, declared_logic=partial(apply_logic, checked, logic))
+            of_logic.update(checked.logics[logic].resources)
+        else:
+            options = replace(options, logic=named(logic) if isinstance(logic, str) else logic)
         self._properties = {}
         for name, declared in checked.properties.items():
-            used = {*declared.resources, *logic_resources}
+            used = {*declared.resources, *of_logic}
             needed = {key: resource for key, resource in self.resources.items() if key in used}
             formula = partial(elaborate, checked, name)
             compiled = Compiled(name, declared.span, needed, self.resources, formula, options)
-            self._properties[name] = Property(compiled)
+            self._properties[name] = Property(compiled, {}, self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spec, self._recipe
 
     def __getitem__(self, name: str) -> Property:
         if name not in self._properties:
@@ -91,6 +98,8 @@ def compile_spec(
     """
     if (path is None) == (source is None):
         raise InputError("give `compile_spec` either a path or `source=`")
+    if not isinstance(logic, str | Logic):
+        raise InputError(f"`logic` is a name, or an instance of a `Logic`, not {logic!r}")
     if reduction not in get_args(Reduction):
         raise InputError(f"`reduction` is one of {get_args(Reduction)}, not {reduction!r}")
     if not (
@@ -104,18 +113,7 @@ def compile_spec(
         if source is not None
         else read_source(str(path))
     )
-    checked = check(text)
     options = Options(
         samplers=samplers, reduction=reduction, bounds=bounds or {}, allow_vacuous=allow_vacuous
     )
-    if isinstance(logic, Logic) or logic not in checked.logics:
-        return Spec(
-            checked, replace(options, logic=logic if isinstance(logic, Logic) else named(logic)), ()
-        )
-
-    def declared(sizes: Mapping[str, int], field: str, operands: Sequence[Node]) -> Node:
-        return apply_logic(checked, logic, field, operands, sizes)
-
-    return Spec(
-        checked, replace(options, declared_logic=declared), list(checked.logics[logic].resources)
-    )
+    return Spec(text, logic, options)

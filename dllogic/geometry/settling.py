@@ -59,7 +59,8 @@ def _propagate(cuts: Affine, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tens
     least = least.masked_fill(infinite, 0)
     known = infinite.sum(-1, keepdim=True) == infinite
     room = least - least.sum(-1, keepdim=True) - cuts.offset[..., None]
-    limit = room / weight
+    size = least.abs().sum(-1, keepdim=True) + cuts.offset.abs()[..., None]
+    limit = (room + 2 * torch.finfo(room.dtype).eps * size) / weight  # rounded outwards
     highs = torch.where(known & (weight > 0), limit, torch.inf).flatten(1)
     lows = torch.where(known & (weight < 0), limit, -torch.inf).flatten(1)
     # A row that is already empty keeps the bounds that show why.

@@ -16,7 +16,12 @@ from dllogic.geometry.pieces import Piece
 from dllogic.geometry.regions import Region
 from dllogic.geometry.settling import anchored, clashes, tightened
 from dllogic.lowering.pieces import PieceBuilder, Stated
-from dllogic.lowering.region_errors import empty_error, misshapen_bounds_error, unbounded_error
+from dllogic.lowering.region_errors import (
+    empty_error,
+    misshapen_bounds_error,
+    nan_error,
+    unbounded_error,
+)
 from dllogic.lowering.scopes import Frame, Scope
 
 
@@ -108,6 +113,9 @@ class CoverBuilder:
         self, frame: Frame, builder: PieceBuilder, stated: Stated, wanted: Tensor | None
     ) -> _Settled:
         tight = tightened(stated.piece)
+        broken = (tight.lower.isnan() | tight.upper.isnan()).any(1)
+        if (broken := broken if wanted is None else broken & wanted).any():
+            raise nan_error(self.scope, self.quantifier, int(broken.nonzero()[0]) // builder.count)
         if (tight.upper - tight.lower).isposinf().any():
             tight = tightened(self._with_given_bounds(frame, builder, tight))
         lower, upper = tight.lower, tight.upper

@@ -104,8 +104,7 @@ def evaluating(networks: Iterable[Network]) -> Iterator[None]:
 
     def switch(module: nn.Module, *_: Any) -> None:
         if module.training and threading.get_ident() == thread:
-            # As `eval()` would, but past `__setattr__`, which costs more than a small layer does.
-            vars(module)["training"] = False
+            module.training = False
             switched.append(module)
 
     for network in networks:
@@ -121,6 +120,6 @@ def evaluating(networks: Iterable[Network]) -> Iterator[None]:
         if hook:
             hook.remove()
         for module in switched:
-            vars(module)["training"] = True
+            module.training = True
         # Weights cast under `no_grad` would otherwise be reused, and get no gradient.
         torch.clear_autocast_cache()

@@ -55,12 +55,22 @@ def empty_error(
     if not lower[position] < upper[position]:
         low, high = float(lower[position]), float(upper[position])
         reason = f"`{element}` has the lower bound {low:.7g} and the upper bound {high:.7g}"
-    sizes = [axis.size for axis in scope.axes(quantifier)]
-    row = f" in row {case // prod(sizes[1:])}" if sizes and scope.parent is None else ""
+    row = _row(scope, quantifier, case)
     hints = [*_ranges(quantifier.args[1], context), "if this is meant, pass `allow_vacuous=True`"]
     return RegionError(
         f"the region of `{variable.name}` is empty{row}: {reason}", variable.span, "; ".join(hints)
     )
+
+
+def nan_error(scope: Scope, quantifier: Node, case: int) -> RegionError:
+    variable = quantifier.data.variables[0]
+    message = f"a bound of `{variable.name}` is NaN{_row(scope, quantifier, case)}"
+    return RegionError(message, variable.span, "look for a missing value in the data of its guard")
+
+
+def _row(scope: Scope, quantifier: Node, case: int) -> str:
+    sizes = [axis.size for axis in scope.axes(quantifier)]
+    return f" in row {case // prod(sizes[1:])}" if sizes and scope.parent is None else ""
 
 
 def _ranges(guard: Node, context: Context) -> list[str]:

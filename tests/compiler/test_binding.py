@@ -1,11 +1,15 @@
 """Resources bind as users hold them, and a misfit says what and where."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from dllogic import InputError, SpecError, compile_spec, verify
+from dllogic.samplers import PGD
 from tests.small import Counted, claim_of, digits, linear, mlp
 
 
@@ -121,3 +125,15 @@ def test_a_spec_is_a_mapping_that_may_be_empty():
 def test_only_data_read_row_by_row_may_be_batched(formula, batched):
     declarations = "@parameter(infer=True)\nn : Nat\n@dataset\nxs : Tensor Real [n, 1]"
     assert claim_of(formula, 1, 1, declarations).batched == batched
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_module_that_holds_a_property_can_be_copied(copied):
+    owner = nn.Module()
+    owner.network = linear([[1.0]])
+    formula = "forall x . 0 <= x <= 1 => f [x] ! 0 <= 0"
+    owner.claim = claim_of(formula, logic="dl2", samplers=PGD(seed=0)).bind(f=owner.network)
+    assert owner.claim() == 1
+    twin = copied(owner)
+    twin.network.weight.data *= 3
+    assert (owner.claim(), twin.claim()) == (1, 3)

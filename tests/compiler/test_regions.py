@@ -280,3 +280,12 @@ def test_samples_and_witnesses_lie_in_their_region(rows, order, sampler):
                 assert excess.abs().max() <= max(tolerance, 1e-5)
             else:
                 assert (slack[op] * excess).max() <= tolerance
+
+
+@pytest.mark.parametrize("allow_vacuous", [False, True])
+def test_a_missing_value_in_a_guard_is_an_error_and_never_vacuous(allow_vacuous):
+    data = digits(3) | {"classifier": mlp(784, 4, 10), "epsilon": 0.1}
+    data["images"][2, 0, 0] = torch.nan
+    robust = compile_spec("dllogic:robustness", allow_vacuous=allow_vacuous)["robust"]
+    with pytest.raises(SpecError, match="is NaN in row 2"):
+        verify(robust.bind(**data))

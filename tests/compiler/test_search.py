@@ -6,6 +6,7 @@ from contextlib import nullcontext
 import pytest
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from dllogic import InputError, SpecError, compile_spec
 from dllogic.samplers import PGD, AutoPGD, Uniform
@@ -198,3 +199,26 @@ def test_mistaken_options_are_refused():
         claim_of(BELOW, samplers={"z": PGD()})(f=linear([[1.0]]))
     with pytest.raises(SpecError, match="must return a tensor"):
         claim_of(BELOW, samplers=lambda search: None)(f=linear([[1.0]]))
+
+
+@pytest.mark.parametrize("spec", ["robustness", "l2-robustness"])
+@pytest.mark.parametrize("sampler", [PGD, AutoPGD])
+def test_no_step_of_a_search_waits_for_the_device(spec, sampler):
+    waits = {"item", "tolist", "nonzero", "unique", "equal", "__bool__", "__int__", "__float__"}
+    seen = []
+
+    class Watching(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            seen.append(function.__name__)
+            return function(*args, **(kwargs or {}))
+
+    claim = compile_spec(f"dllogic:{spec}")["robust"]
+    claim = claim.bind(classifier=mlp(784, 8, 10), epsilon=0.1, **digits(4))
+    claim()
+    counts = []
+    for steps in (2, 20):
+        seen.clear()
+        with Watching():
+            claim.evaluate(samplers=sampler(steps))
+        counts.append(sum(name in waits for name in seen))
+    assert counts[0] == counts[1] > 0

@@ -17,7 +17,7 @@ from dllogic.verification.prover.frontier import Subproblems
 Scores = dict[int, Tensor]
 
 # The line below a kink can turn to where it is exact, so it costs only this share of the chord.
-_BELOW = 0.1
+_BELOW = 0.01
 # What an input gains for the steepness of the clause's bound, and of its columns' own bounds.
 _MIXED, _SINGLY = 4.0, 1.2
 _DEEP = 64

@@ -82,7 +82,7 @@ def _maximin(forms: Forms, goals: int, box: Box, seconds: float) -> tuple[Tensor
     matrix[:, -1] = np.where(np.arange(len(matrix)) < goals, -1, 0)
     lower, upper = (end.flatten().cpu().numpy() for end in box)
     rows, columns = matrix.nonzero()
-    solver = highspy.Highs()  # type: ignore[no-untyped-call]
+    solver = highspy.Highs()
     solver.silent()
     solver.setOptionValue("time_limit", seconds)
     solver.setOptionValue("presolve", "off")

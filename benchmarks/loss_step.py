@@ -51,16 +51,31 @@ def dense(*widths):
 
 def ascend(objective, x, stride, project):
     for _ in range(STEPS):
-        (gradient,) = torch.autograd.grad(objective(x.requires_grad_()).sum(), x)
+        (gradient,) = torch.autograd.grad(objective(x.requires_grad_()), x)
         x = project(x.detach() + stride * gradient.sign())
     return x
+
+
+def textbook_loss(model, images, labels):
+    """PGD as its paper and the usual libraries write it, projecting the change at every step."""
+    x = (images + torch.empty_like(images).uniform_(-EPSILON, EPSILON)).clamp(0, 1)
+
+    def project(x):
+        return (images + (x - images).clamp(-EPSILON, EPSILON)).clamp(0, 1)
+
+    def loss(x):
+        return nn.functional.cross_entropy(model(x), labels)
+
+    return loss(ascend(loss, x, 2.5 * EPSILON / STEPS, project))
 
 
 def standard_by_hand(model, images):
     low, high = (images - EPSILON).clamp(min=0), (images + EPSILON).clamp(max=1)
     clean, x = model(images), torch.lerp(low, high, torch.rand_like(images))
     target, stride = clean.detach(), 2.5 * EPSILON / STEPS
-    x = ascend(lambda x: (model(x) - target).abs().amax(1), x, stride, lambda x: x.clamp(low, high))
+    x = ascend(
+        lambda x: (model(x) - target).abs().amax(1).sum(), x, stride, lambda x: x.clamp(low, high)
+    )
     return ((model(x) - clean).abs() - DELTA).relu().sum(1).mean()
 
 
@@ -75,7 +90,7 @@ def acasxu_by_hand(model):
         return y[:, 1:] - y[:, :1]
 
     x, stride = torch.lerp(low, high, torch.rand(1, 5)), 1.25 * (high - low) / STEPS
-    x = ascend(lambda x: excess(x).amin(1), x, stride, lambda x: x.clamp(low, high))
+    x = ascend(lambda x: excess(x).amin(), x, stride, lambda x: x.clamp(low, high))
     return excess(x).relu().prod()
 
 
@@ -87,7 +102,7 @@ def polytope_by_hand(model, centres):
 
     change = project(torch.rand_like(centres) - 0.5)
     return (
-        model(centres + ascend(lambda d: model(centres + d), change, 1.25 / STEPS, project))
+        model(centres + ascend(lambda d: model(centres + d).sum(), change, 1.25 / STEPS, project))
         .relu()
         .mean()
     )
@@ -100,7 +115,7 @@ def two_inputs_by_hand(model):
         return torch.stack([pair[0] - excess, pair[1] + excess]).clamp(0, 1)
 
     def gap(pair):
-        return (model(pair[:1]) - model(pair[1:])).abs()
+        return (model(pair[:1]) - model(pair[1:])).abs().sum()
 
     return (gap(ascend(gap, project(torch.rand(2, 16)), 1.25 / STEPS, project)) - 0.05).relu().sum()
 
@@ -113,7 +128,8 @@ def images_case(name, rows, shape):
     ).values()
     ours = partial(robust, classifier=model, epsilon=EPSILON, images=images, labels=labels)
     title = f"robustness, `{name}`, {rows} x {'x'.join(map(str, shape))}"
-    return title, ours, partial(adversarial_loss, model, images, labels, EPSILON, STEPS)
+    tuned = partial(adversarial_loss, model, images, labels, EPSILON, STEPS)
+    return title, ours, partial(textbook_loss, model, images, labels), tuned
 
 
 def other_cases():
@@ -132,12 +148,13 @@ def other_cases():
     yield "two inputs (Lipschitz)", ours, partial(two_inputs_by_hand, model)
 
 
-def compared(title, ours, by_hand):
-    steps = {"ours": lambda: ours().backward(), "hand": lambda: by_hand().backward()}
-    times = side_by_side(steps)
-    memory = peak_tensor_bytes(steps["ours"]) / peak_tensor_bytes(steps["hand"])
-    ratio = times["ours"] / times["hand"]
-    return title, f"{times['ours']:.2f}", f"{times['hand']:.2f}", f"{ratio:.2f}", f"{memory:.2f}"
+def compared(title, *losses):
+    """Ours, then the plain hand-written loss, then perhaps one that is tuned to the last operation."""
+    steps = [lambda loss=loss: loss().backward() for loss in losses]
+    ours, *others = side_by_side(dict(enumerate(steps))).values()
+    memory = peak_tensor_bytes(steps[0]) / min(map(peak_tensor_bytes, steps[1:]))
+    ratios = [f"{ours / other:.2f}" for other in others]
+    return title, f"{ours:.1f}", *[*ratios, ""][:2], f"{memory:.2f}"
 
 
 def interval_step(name):
@@ -176,7 +193,7 @@ def peers(name):
             [peer_program("python"), script, folder], check=True, stdout=subprocess.PIPE
         )
     times = json.loads(run.stdout.splitlines()[-1])
-    _, ours, _ = images_case(name, 128, (28, 28))
+    _, ours, *_ = images_case(name, 128, (28, 28))
     own = side_by_side({"ours": lambda: ours().backward()})["ours"]
     return f"`{name}`", f"{own:.1f}", *(f"{t:,.1f} ({t / own:,.1f}x)" for t in times.values())
 
@@ -188,7 +205,7 @@ def main():
     args = parser.parse_args()
     torch.manual_seed(0)
     cases = [*(images_case(*case) for case in IMAGE_CASES), *other_cases()]
-    header = ["Loss step", "dllogic, ms", "By hand, ms", "Time ratio", "Memory ratio"]
+    header = ["Loss step", "ms", "Against by hand", "Against tuned", "Memory"]
     print_table(header, (compared(*case) for case in cases if args.only in case[0]))
     names = ("mlp32", "mlp256x2", "cnn-small")
     if args.only in "interval":

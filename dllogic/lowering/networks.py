@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -96,9 +96,8 @@ class Network:
 
 
 @contextmanager
-def evaluating(networks: Iterable[Network]) -> Iterator[None]:
+def evaluating(networks: Collection[Network]) -> Iterator[None]:
     """Run networks in eval mode and without gradients, and leave them as they were."""
-    networks = list(networks)
     switched: list[nn.Module] = []
     thread = threading.get_ident()
 
@@ -123,3 +122,20 @@ def evaluating(networks: Iterable[Network]) -> Iterator[None]:
             module.training = True
         # Weights cast under `no_grad` would otherwise be reused, and get no gradient.
         torch.clear_autocast_cache()
+
+
+@contextmanager
+def searching(networks: Collection[Network]) -> Iterator[None]:
+    """As `evaluating`, but with gradients for the inputs. Frozen weights make those cheaper."""
+    modules = (network.module for network in networks if network.module is not None)
+    weights = [
+        w for module in modules for w in module.parameters() if w.requires_grad and w.is_leaf
+    ]
+    for weight in weights:
+        weight.requires_grad = False
+    try:
+        with evaluating(networks), torch.enable_grad():
+            yield
+    finally:
+        for weight in weights:
+            weight.requires_grad = True

@@ -18,7 +18,7 @@ from dllogic.geometry.pieces import Rows
 from dllogic.lowering.certified import Certifier
 from dllogic.lowering.connectives import DISJUNCTIONS
 from dllogic.lowering.covers import Cover, CoverBuilder, Patch, samples_outer_variable
-from dllogic.lowering.networks import evaluating
+from dllogic.lowering.networks import evaluating, searching
 from dllogic.lowering.quantifiers import Chosen, Quantifier, highest_per_case, record
 from dllogic.lowering.scopes import POINT, Frame, Scope, Step
 from dllogic.lowering.values import value
@@ -153,7 +153,7 @@ class RealQuantifier(Quantifier):
 
     def _sample(self, frame: Frame, sampler: Any, patch: Patch) -> Samples:
         search = self.search(frame, patch)
-        with evaluating(frame.context.networks.values()), torch.enable_grad():
+        with searching(frame.context.networks.values()):
             answer = sampler(search)
         points, average = answer if isinstance(answer, Samples) else (answer, False)
         rows, size = patch.region.lower.shape
@@ -164,13 +164,9 @@ class RealQuantifier(Quantifier):
         copies = points.shape[1]
         if copies > 1 and not average:
             flat = points.flatten(0, 1)
-            scores = self._scores(frame, search.repeated(copies), flat)
-            points = highest(flat, scores, copies)[0][:, None]
+            with evaluating(frame.context.networks.values()):
+                points = highest(flat, search.repeated(copies).objective(flat), copies)[0][:, None]
         return Samples(points, average)
-
-    def _scores(self, frame: Frame, search: Search, points: Tensor) -> Tensor:
-        with evaluating(frame.context.networks.values()):
-            return search.objective(points)
 
     def _gathered(
         self, frame: Frame, patches: Sequence[Patch], found: Sequence[Samples]

@@ -136,9 +136,11 @@ class Scope:
         count = prod(axis.size for axis in absorbed)
 
         def regroup(value: Tensor, cases: int) -> Tensor:
-            if len(value) == 1 and len(others) == len(own):
+            if value.shape[0] == 1 and len(others) == len(own):
                 return value
             value = move(value) if move else value
+            if cases == 1 and len(absorbed) == 1:
+                return value.squeeze(0)
             rest = value.shape[1 + len(absorbed) :]
             return value.expand(cases, *value.shape[1:]).reshape(cases * count, *rest)
 

@@ -73,12 +73,12 @@ class Record:
     """The highest-scoring point of each row so far, and its score as [rows, 1]."""
 
     def __init__(self, points: Tensor, scores: Tensor) -> None:
-        self.points = points.clone()
+        self.points, self._better = points.clone(), points.new_empty(points.shape[0], 1)
         self.scores = scores.nan_to_num(-torch.inf, torch.inf, -torch.inf)
 
     def update(self, points: Tensor, scores: Tensor) -> None:
         # At the weights 0 and 1 `lerp` is exact, and several times faster than `where`.
-        self.points.lerp_(points, (scores > self.scores).to(points.dtype))
+        self.points.lerp_(points, torch.gt(scores, self.scores, out=self._better))
         self.scores = torch.fmax(scores, self.scores)
 
 

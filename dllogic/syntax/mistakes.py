@@ -14,11 +14,12 @@ from dllogic.syntax.limits import MAX_NESTING
 from dllogic.syntax.tokens import Token
 
 _HINTS = {
-    "=": "compare with `==`, and start a new declaration in column 1",
-    ":": "give a binder its type in brackets, as in `(x : Real)`, and start a "
+    "=": "compare with `==`, `<=` or `>=`, and start a new declaration in column 1",
+    ":": "write `forall x . ...` or `forall (x : Real) . ...`, and start a "
     "new declaration in column 1",
     ",": "separate arguments and binders with spaces, as in `max a b` and `forall i j . ...`",
     ".": "a number has digits on both sides of its point, as in `0.5`",
+    "*": "a power is written `a ^ b`",
     "&": "write `and`",
     "|": "write `or`, or `abs x` for an absolute value",
     "#": "a comment starts with `--`",
@@ -57,6 +58,15 @@ def unexpected(token: Token, declaration: list[Token], expected: Collection[str]
     hint = f"{hint}; " if hint else ""
     hint += "indent a line that continues a declaration"
     return SpecError(f"the declaration ends too soon, after `{last.text}`", last.span, hint)
+
+
+def subscript(call: ast.Apply) -> SpecError | None:
+    """`x[0]` parses as a call of `x`, but is mostly meant as an index."""
+    match call.arguments:
+        case (ast.Operation(span, "[]", (_,)), *_) if span.start == call.function.span.end:
+            hint = "index with `!`, as in `x ! 0`"
+            return SpecError("square brackets build a vector, and do not index", span, hint)
+    return None
 
 
 def too_deep(span: Span) -> SpecError:

@@ -110,7 +110,7 @@ class _Checker:
             pass
         except SpecError as error:
             if not self.inference.tainted:
-                self.errors.append(error)
+                self.errors.append(self.inference.likely_cause or error)
         except (Exhausted, RecursionError):
             hint = "give signatures to the definitions that it uses"
             self.errors.append(SpecError(f"the type of `{name}` is too complex", span, hint))

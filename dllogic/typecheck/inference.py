@@ -9,7 +9,7 @@ from typing import Any
 from dllogic.errors import SpecError, did_you_mean
 from dllogic.syntax import ast
 from dllogic.syntax.limits import MAX_ERRORS, MAX_NESTING
-from dllogic.syntax.mistakes import too_deep
+from dllogic.syntax.mistakes import subscript, too_deep
 from dllogic.typecheck import rules
 from dllogic.typecheck import types as t
 from dllogic.typecheck.broadcasting import ARITHMETIC, COMPARISON
@@ -35,6 +35,7 @@ class Inference:
 
     def reset(self) -> None:
         self.tainted = False
+        self.likely_cause: SpecError | None = None  # of an error that surfaces later
         self.implicits: list[Symbol] = []  # of the current signature
         self.collects_implicits = False
         self._depth = 0
@@ -117,6 +118,8 @@ class Inference:
         library = use.symbol.name if use and use.symbol.kind == "library" else ""
         if library in REDUCTIONS and len(expr.arguments) == 2:  # an older form, with a start value
             type = t.function(BOOL if library in ("reduceAnd", "reduceOr") else REAL, type)
+        if t.head(type) is None and not self.likely_cause:
+            self.likely_cause = subscript(expr)
         for position, argument in enumerate(expr.arguments):
             if t.head(type) not in (None, "->"):
                 what = "one argument too many" if position else "an argument to a non-function"

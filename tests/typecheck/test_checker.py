@@ -227,3 +227,15 @@ def test_public_specs(public_data, folder, count):
     assert len(paths) == count
     failing = [path for path in paths if analyse(read_source(path)).errors]
     assert failing == (paths if folder == "reject" else [])
+
+
+@pytest.mark.parametrize("body", ["x[0] > 0 => f x > 0", "f x > 0 => x[0] > 0", "f(x)[0] > 0"])
+def test_a_subscript_is_blamed_where_it_stands(body):
+    text = f"{HEAD}@property\np = forall x . {body}"
+    (error,) = analyse(Source("test.spec", text)).errors
+    assert text[error.span.start : error.span.end] == "[0]"
+    assert "`!`" in error.hint
+
+
+def test_a_function_may_still_touch_its_vector():
+    assert checked("at g = g[1]\n@property\np = at reduceAdd > 0").properties

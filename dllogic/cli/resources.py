@@ -138,7 +138,7 @@ def split_binding(declared: Mapping[str, Resource], flag: str, text: str) -> tup
         return fitting[0], text
     if not value:
         raise InputError(f"write {flag} {text} as NAME:VALUE, for one of: {', '.join(fitting)}")
-    hint = did_you_mean(name, declared) or f"{flag} binds {', '.join(fitting) or 'nothing here'}"
+    hint = did_you_mean(name, fitting) or f"{flag} binds {', '.join(fitting) or 'nothing here'}"
     raise InputError(f"the spec has no resource `{name}`: {hint}")
 
 

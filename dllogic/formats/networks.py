@@ -15,12 +15,18 @@ from dllogic.formats.limits import reading
 
 _FACTORY = re.compile(r"(?P<module>.+\.py|[\w.]{2,}|\w(?=:\w+$)):(?P<name>\w+)")
 _PICKLES = (".pt", ".pth", ".pkl", ".ckpt", ".bin", ".joblib")
+_UNREADABLE = {
+    **dict.fromkeys(_PICKLES, "is a pickle, which can run code and is never loaded"),
+    ".safetensors": "holds weights, but no layers",
+    ".py": "is code, but names no factory",
+}
 
 
 def load_network(reference: str | os.PathLike[str], base: Path = Path()) -> Any:
     """`net.onnx`, `module:factory` or `file.py:factory`, each with an optional `#w.safetensors`.
 
     A relative path, and the search for a module, start at `base`. A factory takes no arguments.
+    The folder of a training run stands for its `model.onnx`.
     """
     source, weights = os.fspath(reference), None
     if source.lower().endswith(".safetensors") and "#" in source:
@@ -29,16 +35,15 @@ def load_network(reference: str | os.PathLike[str], base: Path = Path()) -> Any:
     path = base / Path(source).expanduser()
     if factory := _FACTORY.fullmatch(source):
         network = _build(factory["module"], factory["name"], base)
-    elif path.suffix.lower() in (*_PICKLES, ".safetensors", ".py"):
+    elif problem := _UNREADABLE.get(path.suffix.lower()):
         raise InputError(
-            f"{source} is not a network that can be read: give an ONNX file, or a factory and its "
-            "weights, as in model.py:build#weights.safetensors. Pickles can run code, and are "
-            "never loaded."
+            f"{source} {problem}: give an ONNX file, or a factory and its weights, as in "
+            "model.py:build#weights.safetensors"
         )
     else:
         from dllogic.formats.onnx import load_onnx
 
-        network = load_onnx(path)
+        network = load_onnx(path / "model.onnx" if path.is_dir() else path)
     if weights:
         _load_weights(network, base / Path(weights).expanduser())
     return network

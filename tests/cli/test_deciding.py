@@ -213,6 +213,7 @@ def test_exported_queries_give_the_same_verdicts(run):
         ("-p raduis:1", "did you mean `radius`"),
         ("-p radius:0,5", "0.1 or 8/255"),
         ("-p radius:nan", "no value for the parameter"),
+        ("-p radius:1 -d radiuses:rows.csv", "-d binds centres, checked"),
         ("-d radius:1", "bind it with -p"),
         ("-p radius:1 -p radius:2", "bound twice"),
         ("-p radius:1 -y belwo", "did you mean `below`"),

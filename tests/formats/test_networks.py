@@ -4,6 +4,7 @@ from safetensors.torch import save_file
 
 from dllogic.errors import InputError
 from dllogic.formats.networks import load_network
+from dllogic.formats.onnx import save_onnx
 
 FACTORIES = """
 import torch
@@ -37,8 +38,16 @@ def test_a_factory_with_weights(folder, factory):
         ("absent.py:build", "No such file"),
         ("absent.onnx", "no such file"),
         ("model.pt", "never loaded"),
+        ("w.safetensors", "no layers"),
+        ("user_models.py", "names no factory"),
     ],
 )
 def test_bad_references(folder, reference, cause):
     with pytest.raises(InputError, match=cause):
         load_network(reference, folder)
+
+
+def test_a_run_folder_stands_for_its_model(tmp_path):
+    module, x = torch.nn.Linear(2, 1), torch.ones(1, 2)
+    save_onnx(module, (2,), tmp_path / "model.onnx")
+    assert torch.allclose(load_network(tmp_path)(x), module(x))

@@ -4,7 +4,7 @@ import csv
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from dllogic.formats.limits import MAX_ARRAY_BYTES, MAX_TABLE_BYTES, reading
 
 _SEPARATORS = "\t;|,"  # on a tie the rarer character wins: commas also occur inside cells
 _SAMPLE_LINES = 100
+_RANGES_SHOWN = 8
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -40,11 +41,16 @@ class Table(NamedTuple):
         index, position = divmod(int(np.isfinite(matrix).argmin()), len(columns))
         column = columns[position]
         cell = self.rows[index][column]
-        hint = f"pick the numeric columns, as in {self.path.name}#FIRST..LAST"
+        others = [i for i in columns if np.isfinite(_number(self.rows[index][i], decimal))]
+        hint = (
+            f"pick the numeric columns, as in {self.path.name}#{_ranges(others) or 'FIRST..LAST'}"
+        )
         if not cell.strip():
             hint = "fill it in, or remove the row"
         elif decimal == "." and np.isfinite(_number(cell, ",")):
             hint = "if the comma is the decimal mark, add #decimal=comma"
+        elif index:  # the column has held numbers so far
+            hint = "correct it, or remove the row"
         name = f"`{self.names[column]}`" if self.names else column
         place = f"{self.path}:{self.lines[index]}"
         raise InputError(f"{place}: {cell[:40]!r} in column {name} is not a number: {hint}")
@@ -52,12 +58,15 @@ class Table(NamedTuple):
 
 def read_table(path: Path, header: bool | None = None) -> Table:
     """Read a UTF-8 table without its title, its empty rows and its empty columns."""
-    with reading(path, "a UTF-8 table", MAX_TABLE_BYTES):
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            separator = _separator(list(islice(file, _SAMPLE_LINES)))
-            file.seek(0)
-            reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-            records = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
+    with reading(path, "a table", MAX_TABLE_BYTES):
+        try:
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                separator = _separator(list(islice(file, _SAMPLE_LINES)))
+                file.seek(0)
+                reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+                records = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
+        except UnicodeDecodeError:
+            raise ValueError('it is not UTF-8; in a spreadsheet, save it as "CSV UTF-8"') from None
         records = _without_title(records)
         if not records:
             raise ValueError("it has no rows")
@@ -158,6 +167,13 @@ def _separator(lines: list[str]) -> str:
 
     best = max(_SEPARATORS, key=share)
     return best if share(best) > 0.5 else ","
+
+
+def _ranges(columns: Sequence[int]) -> str:
+    """The first few runs of positions, as a reference writes them: `1..3,5`."""
+    runs = groupby(enumerate(columns), lambda pair: pair[1] - pair[0])
+    spans = ([column for _, column in run] for _, run in islice(runs, _RANGES_SHOWN))
+    return ",".join(f"{span[0]}..{span[-1]}" if span[1:] else str(span[0]) for span in spans)
 
 
 def _without_title(records: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:

@@ -82,12 +82,12 @@ class SmallClassifier(PreTrainedModel):
         self.reader = _READERS[config.reader](config.hidden_size)
         self.dropout = nn.Dropout(0.2)
         self.head = nn.Linear(config.hidden_size, len(config.id2label or ()))
-        self.post_init()
+        self.post_init()  # type: ignore[no-untyped-call]
 
     def _init_weights(self, module: nn.Module) -> None:
         # Torch's own initial weights suit the other layers.
         if isinstance(module, nn.Embedding):
-            super()._init_weights(module)
+            super()._init_weights(module)  # type: ignore[no-untyped-call]
 
     def get_input_embeddings(self) -> nn.Module:
         return self.words

@@ -63,9 +63,8 @@ def _gradients(
     search: NeighbourSearch, cases: Sequence[int]
 ) -> dict[Item, tuple[list[tuple[int, int, int]], Tensor]]:
     """For each text, the spans of its tokens and the objective's gradient at them."""
-    networks: list[Traceable] = [
-        net for net in search.networks.values() if isinstance(net, Traceable)
-    ]
+    bound: list[object] = list(search.networks.values())
+    networks = [network for network in bound if isinstance(network, Traceable)]
     if not networks:
         raise InputError(
             f"the sampler for `{search.variable}` needs gradients at tokens, which a "

@@ -37,7 +37,7 @@ class Greedy:
     queries: int = 2000
     candidates: int = 4
     passes: int = 4
-    shakes: int = 32
+    shakes: int = 64
     exhaust: int | None = None  # by default, a quarter of `queries`
     quota: float | None = None
     seed: int = 0
@@ -129,15 +129,16 @@ class Greedy:
 
 
 def _shake(neighbourhood: Editable, case: Case, steps: int, random: Random) -> Plan:
-    """From a full set of random edits, redraw or undo half of them, and keep what helps."""
+    """From a full set of random edits, redraw or undo ever fewer of them, and keep what helps."""
     sites = neighbourhood.sites(case.item)
     budget = neighbourhood.budget(case.item, sites)
     edits: dict[Site, str] = {}
     best = -inf
-    for _ in range(steps if budget >= _MANY_EDITS else 0):
+    for step in range(steps if budget >= _MANY_EDITS else 0):
         trial = dict(edits)
-        for site in random.sample(sites, budget // 2 if edits else budget):
-            if trial.pop(site, None) is None or random.random() < 0.8 or not trial:
+        touched = max(1, round(budget * 4 / (8 + step))) if edits else budget
+        for site in random.sample(sites, touched):
+            if trial.pop(site, None) is None or random.random() > 0.3 or not trial:
                 trial[site] = neighbourhood.pick(site, random)
         trial = dict(list(trial.items())[-budget:])
         yield [text := edited(case.item, trial)]

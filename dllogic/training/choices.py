@@ -139,12 +139,20 @@ def settled(
         implied &= options.task == "classification" and options.sampler != "bounds"
         task_weight = 0.0 if task is None or implied else 0.5
     new = not objects.network and all(name in NETWORKS for name in options.network.values())
+    # Beside a convolution's passes Muon's matrix products cost little. Under bounds it can
+    # switch off most of a wide layer.
+    new_cnn = new and all(NETWORKS[n].channels for n in options.network.values() or [options.model])
+    optimiser = options.optimiser or (
+        "muon" if new_cnn and options.sampler != "bounds" else "adamw"
+    )
+    rate = (8e-3 if optimiser == "muon" else 5e-3) if new else 1e-3
     steps = split.rows.steps(options.batch_size)
     return replace(
         options,
         task_weight=task_weight,
         epochs=options.epochs or max(_FEWEST_EPOCHS, min(ceil(_FEWEST_STEPS / steps), 100)),
-        learning_rate=options.learning_rate or (5e-3 if new else 1e-3),
+        optimiser=optimiser,
+        learning_rate=options.learning_rate or rate,
         weight_decay=(0.05 * new) if options.weight_decay is None else options.weight_decay,
     )
 
@@ -156,7 +164,7 @@ def search_steps(options: Options, warm: bool) -> int:
 def make_term(name: str, options: Options, objects: Objects, by_row: bool, whole: Batch) -> Term:
     warm = options.warm_start and by_row
     steps = search_steps(options, warm)
-    step_size = options.step_size or (0.5 if warm and steps < 5 else None)
+    step_size = options.step_size or (max(1 / max(steps, 1), 0.5) if warm and steps < 5 else None)
     # A warm search goes on at the next visit, so its last point is not worth a pass to rank.
     keep: Keep = "last" if warm and steps < 5 else "best"
     seed = options.seed + int(os.environ.get("RANK", "0"))

@@ -198,7 +198,9 @@ class Loop:
         broken = []
         for name, rate in guard.held_out_rates(self.job, self._under(values)).items():
             rate = record[f"{name}/held out"] = gather_object([rate])[0]
-            if f"{name}/satisfied" in record:
+            # In the first epoch every search starts cold, and later ones make up for that.
+            settled = self.state.step > self.steps_per_epoch or self.state.step == self.steps
+            if settled and f"{name}/satisfied" in record:
                 gap = record[f"{name}/satisfied"] - rate
                 if gap - self.state.gaps.get(name, 0) > guard.COLLAPSE:
                     broken.append(name)

@@ -88,7 +88,7 @@ class Options:
     epochs: int | None = _option(None, "passes over the data (default: at least 600 steps)", 1)
     steps_per_epoch: int | None = _option(None, "for a stream, or no data (default 100)", 1)
     batch_size: int = _option(128, "rows per step, over all processes", 1)
-    optimiser: Literal["adamw", "muon"] = _option("adamw", "how the weights are updated")
+    optimiser: Literal["adamw", "muon"] | None = _option(None, "how the weights are updated")
     learning_rate: float | None = _option(None, "the peak learning rate", 1e-12)
     warmup: float = _option(0.15, "the share of the run in which the learning rate rises", 0, 1)
     weight_decay: float | None = _option(None, "the decoupled weight decay", 0)

@@ -190,7 +190,7 @@ def test_the_guard_turns_back_until_the_search_is_long(toy, monkeypatch):
 
     monkeypatch.setattr(guard, "held_out_rates", broken_under_short_searches)
     result = toy.train(**data)
-    assert lengths == [1, 2, 4, 4, 4]
+    assert lengths == [1, 1, 2, 4, 4]
     assert all(a["step"] < b["step"] for a, b in pairwise(result.history))
     assert json.loads((result.folder / "metrics.json").read_text())["collapses"] == ["robust"] * 2
 

@@ -26,7 +26,10 @@ def read_source(reference: str | os.PathLike[str]) -> Source:
         raise InputError(f"{name} is larger than {MAX_BYTES >> 20} MB, the limit for a spec")
     # Bytes that are not UTF-8 are harmless in a comment, and get a located error elsewhere.
     encoding = "utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig"
-    return Source(name, data.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n"))
+    text = data.decode(encoding, "replace")
+    if "\0" in text:
+        raise InputError(f"{name} holds binary data, but a spec is UTF-8 text")
+    return Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def _shipped_spec(name: str) -> Path:

@@ -141,7 +141,7 @@ BAD = [
     ("a.npy#sclae=2", saved(np.save, [1]), "did you mean `scale`"),
     ("a.npy#scale=1/0", saved(np.save, [1]), "scale=1/255"),
     ("a.npz", saved(np.savez, a=[1], b=[2]), "pick one"),
-    ("a.parquet", CLEAN, "Parquet"),
+    ("a.parquet", CLEAN, "as Parquet|needs pyarrow"),
     ("a.xlsx", b"PK", "cannot tell the format"),
     ("t.csv", CLEAN.encode("utf-16"), "UTF-8"),
     ("t.csv", "âge,dose\n1,2\n".encode("cp1252"), 'save it as "CSV UTF-8"'),

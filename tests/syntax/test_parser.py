@@ -148,7 +148,9 @@ def test_files_as_people_save_them(tmp_path, encoding, newline):
 def test_unreadable_specs(tmp_path):
     with (tmp_path / "huge.spec").open("wb") as file:
         file.truncate(MAX_BYTES + 1)
+    (tmp_path / "net.onnx").write_bytes(b"\x08\n\x12\x07pytorch\0\xff")
     faults = {
+        tmp_path / "net.onnx": "binary data",
         tmp_path / "huge.spec": "larger than 16 MB",
         tmp_path / "absent.spec": "cannot read",
         tmp_path: "cannot read",

@@ -23,17 +23,21 @@ def unbounded_error(quantifier: Node, lower: Tensor, upper: Tensor) -> RegionErr
     missing = " or ".join(name for name, side in sides if side[position].isinf())
     name = variable.name
     where = f" (at `{element}`)" if variable.shape else ""
-    guard = (
-        f"forall {name} . 0 <= {name} <= 1 =>"
-        if quantifier.op is Op.FORALL
-        else f"exists {name} . 0 <= {name} <= 1 and"
-    )
+    keyword, joint = ("forall", "=>") if quantifier.op is Op.FORALL else ("exists", "and")
+    slip = f"only what stands before `{joint}` bounds it; " if _bounds_in_goal(quantifier) else ""
     return RegionError(
         f"the variable `{name}` is unbounded: it has no {missing} bound{where}",
         variable.span,
-        f'bound it in the spec, as in `{guard} ...`, or pass `bounds={{"{name}": (0, 1)}}` '
-        f"(on the command line, `--bounds {name}:0,1`)",
+        f"{slip}bound it in the spec, as in `{keyword} {name} . 0 <= {name} <= 1 {joint} ...`, "
+        f'or pass `bounds={{"{name}": (0, 1)}}` (on the command line, `--bounds {name}:0,1`)',
     )
+
+
+def _bounds_in_goal(quantifier: Node) -> bool:
+    """`forall x . box and goal`, or `exists x . box => goal`: each has the other's connective."""
+    body = quantifier.args[0]
+    swapped = (Op.AND,) if quantifier.op is Op.FORALL else (Op.OR, Op.IMPLIES)
+    return body.op in swapped and any(not operand.calls for operand in body.args)
 
 
 def misshapen_bounds_error(variable: Variable) -> RegionError:
@@ -56,7 +60,10 @@ def empty_error(
         low, high = float(lower[position]), float(upper[position])
         reason = f"`{element}` has the lower bound {low:.7g} and the upper bound {high:.7g}"
     row = _row(scope, quantifier, case)
-    hints = [*_ranges(quantifier.args[1], context), "if this is meant, pass `allow_vacuous=True`"]
+    hints = [
+        *_ranges(quantifier.args[1], context),
+        "if this is meant, pass `allow_vacuous=True` (`--allow-vacuous`)",
+    ]
     return RegionError(
         f"the region of `{variable.name}` is empty{row}: {reason}", variable.span, "; ".join(hints)
     )

@@ -19,6 +19,7 @@ def robust():
 
 
 def cnn():
+    torch.manual_seed(0)
     return nn.Sequential(nn.Conv2d(1, 2, 4, 4), nn.ReLU(), nn.Flatten(), nn.Linear(98, 10))
 
 

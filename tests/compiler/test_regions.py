@@ -289,3 +289,11 @@ def test_a_missing_value_in_a_guard_is_an_error_and_never_vacuous(allow_vacuous)
     robust = compile_spec("dllogic:robustness", allow_vacuous=allow_vacuous)["robust"]
     with pytest.raises(SpecError, match="is NaN in row 2"):
         verify(robust.bind(**data))
+
+
+@pytest.mark.parametrize(
+    ("keyword", "written", "meant"), [("forall", "and", "=>"), ("exists", "=>", "and")]
+)
+def test_the_wrong_connective_after_a_guard_gets_a_hint(keyword, written, meant):
+    with pytest.raises(SpecError, match=f"only what stands before `{meant}` bounds it"):
+        claim_of(f"{keyword} x . 0 <= x <= 1 {written} f [x] ! 0 > 0")(f=linear([[1.0]]))

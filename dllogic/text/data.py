@@ -22,6 +22,7 @@ _TEXT_COLUMNS = (
     ("text",),
     ("sentence",),
 )
+_CHOOSING = " (choose with `--text columns:NAME --text label:NAME`, or `FILE#TEXT,LABEL`)"
 _LABEL_COLUMNS = ("label", "stars", "rating", "labels", "class")
 _MOST_CLASSES = 10_000
 _SHUFFLED_AT_ONCE = 10_000
@@ -51,11 +52,11 @@ def locate(source: str, base: Path) -> str | Path:
 def text_columns(row: Mapping[str, Any], wanted: Sequence[str], place: str) -> list[str]:
     present = {column.casefold() for column in row}
     usual = next((names for names in _TEXT_COLUMNS if present >= set(names)), ("text",))
-    return [find_column([name], row, place) for name in wanted or usual]
+    return [find_column([name], row, place, _CHOOSING) for name in wanted or usual]
 
 
 def label_column(row: Mapping[str, Any], wanted: str | None, place: str) -> str:
-    return find_column([wanted] if wanted else _LABEL_COLUMNS, row, place)
+    return find_column([wanted] if wanted else _LABEL_COLUMNS, row, place, _CHOOSING)
 
 
 def item_of(row: Mapping[str, Any], columns: Sequence[str], place: str) -> Item:

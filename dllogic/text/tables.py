@@ -123,7 +123,7 @@ class Named(int):
         return label
 
 
-def find_column(wanted: Sequence[str], columns: Iterable[str], place: str) -> str:
+def find_column(wanted: Sequence[str], columns: Iterable[str], place: str, advice: str = "") -> str:
     """The first of the `wanted` columns that there is, whatever its letter case."""
     known = {column.casefold(): column for column in columns if column}
     for name in wanted:
@@ -131,7 +131,7 @@ def find_column(wanted: Sequence[str], columns: Iterable[str], place: str) -> st
             return known[name.casefold()]
     hint = did_you_mean(wanted[0], known.values())
     hint = hint or f"the first row names the columns {', '.join(known.values())[:200]}"
-    raise InputError(f"{place}: no column `{wanted[0]}`; {hint}")
+    raise InputError(f"{place}: no column `{wanted[0]}`; {hint}{advice}")
 
 
 def read_word_table(path: Path) -> list[tuple[str, str]]:

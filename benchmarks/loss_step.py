@@ -149,7 +149,7 @@ def other_cases():
 
 
 def compared(title, *losses):
-    """Ours, then the plain hand-written loss, then perhaps one that is tuned to the last operation."""
+    """Ours, the plain hand-written loss, and perhaps one that is tuned to the last operation."""
     steps = [lambda loss=loss: loss().backward() for loss in losses]
     ours, *others = side_by_side(dict(enumerate(steps))).values()
     memory = peak_tensor_bytes(steps[0]) / min(map(peak_tensor_bytes, steps[1:]))

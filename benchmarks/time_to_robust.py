@@ -13,7 +13,7 @@ import torch
 from autoattack import add_attack_arguments, autoattack
 from handwritten import accuracy, baseline_loop, data_source, images_of
 
-from dllogic.training import train
+from dllogic import train
 from dllogic.vision import build_network
 
 

@@ -57,9 +57,7 @@ def by_command(images, labels, rows):
     assert status == 0, output
     assert output.count("result:") == len(images[sample]), output
     ours, theirs = ours / 500, theirs / len(images[sample])
-    print(
-        f"per image: dllogic {1000 * ours:.1f} ms, Vehicle {theirs:.1f} s: {theirs / ours:,.0f} times"
-    )
+    print(f"per image: {1000 * ours:.1f} ms, Vehicle {theirs:.1f} s: {theirs / ours:,.0f} times")
 
 
 def main():

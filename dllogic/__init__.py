@@ -7,7 +7,7 @@ from dllogic.errors import InputError, SpecError
 
 if TYPE_CHECKING:
     from dllogic.api import compile_spec
-    from dllogic.training import train
+    from dllogic.jobs import train
     from dllogic.verification import falsify, verify
 
 __all__ = ["InputError", "SpecError", "compile_spec", "falsify", "train", "verify"]
@@ -17,7 +17,7 @@ _HOMES = {
     "compile_spec": "api",
     "falsify": "verification",
     "verify": "verification",
-    "train": "training",
+    "train": "jobs",
 }
 
 

@@ -136,6 +136,7 @@ class Property:
                 if rows and len(context.row_ids) != rows[0].size:
                     message = f"{len(context.row_ids)} row ids were given for {rows[0].size} rows"
                     raise BindingError(message, self.span)
+            context.samples = {}
             loss = self._loss(program, frame)
             with torch.no_grad():
                 margins, satisfied = frame[program.margins].detach(), frame[program.truths]

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from dllogic.cli import train
+from dllogic.jobs import job_for
 from dllogic.training.comparison import compare, methods
 
 
@@ -17,5 +18,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    compare(train.options_of(args), args.method or list(methods()), train.job_for)
+    compare(train.options_of(args), args.method or list(methods()), job_for)
     return 0

@@ -2,18 +2,19 @@
 
 import tomllib
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from dllogic.cli.resources import add_resource_arguments, split_binding
 from dllogic.errors import InputError
 from dllogic.formats.resources import parse_real
+from dllogic.jobs import job_for
 from dllogic.syntax import read_source
-from dllogic.training import Job, Options, run_job
-from dllogic.training.assemble import build_job
+from dllogic.training import Options, run_job
 from dllogic.training.options import options_from
 from dllogic.typecheck import check
-from dllogic.typecheck.signatures import Sort
+from dllogic.typecheck.signatures import Resource
 
 _BINDINGS = {"network": "-n", "dataset": "-d", "parameter": "-p", "test": "-d"}
 _SHARED = ("spec", "network", "dataset", "parameter", "property", "bounds", "allow_vacuous")
@@ -56,7 +57,7 @@ def options_of(args: Namespace) -> Options:
             key, _, reference = text.replace("=", ":", 1).partition(":")
             # The task may read data sets that the spec does not declare.
             if _BINDINGS[name] != "-d" or key not in (options.inputs, options.targets):
-                key, reference = split_binding(declared, _BINDINGS[name], text)
+                key, reference = _split(declared, _BINDINGS[name], text)
             if key in table:
                 raise InputError(f"`{key}` is bound twice")
             table[key] = text[len(text) - len(reference) :]
@@ -64,13 +65,15 @@ def options_of(args: Namespace) -> Options:
     return options
 
 
-def job_for(options: Options) -> Job:
-    resources = check(read_source(options.spec)).resources.values()
-    if any(port.sort is Sort.TEXT for r in resources for port in r.inputs + r.outputs):
-        from dllogic import text
-
-        return text.build_job(options)
-    return build_job(options)
+def _split(declared: Mapping[str, Resource], flag: str, text: str) -> tuple[str, str]:
+    try:
+        return split_binding(declared, flag, text)
+    except InputError as error:
+        if flag != "-d":
+            raise
+        raise InputError(
+            f"{error}; if it is the task's, name it with --targets or --inputs"
+        ) from None
 
 
 def _reading(kind: Any) -> dict[str, Any]:

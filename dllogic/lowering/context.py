@@ -53,6 +53,6 @@ class Context:
     allow_vacuous: bool
     row_ids: Tensor | None = None
     starts: Mapping[str, Tensor] = field(default_factory=dict)
-    samples: dict[str, Any] = field(default_factory=dict)  # filled in as they are chosen
+    samples: dict[str, Any] | None = None  # if they are wanted: filled in as they are chosen
     deadline: float | None = None
     tracing: bool = False

@@ -6,7 +6,6 @@ Where masks decide a formula its degree is meaningless, and whatever encloses it
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import prod
 
 import torch
 from torch import Tensor
@@ -122,14 +121,14 @@ def _reduced_without(
 ) -> Tensor:
     """Logics know nothing of masks, so hand them the remaining operands, grouped by their count."""
     shape, width = degrees.shape[:-1], degrees.shape[-1]
-    degrees, left_out = degrees.reshape(prod(shape), width), left_out.reshape(prod(shape), width)
-    order = left_out.argsort(dim=1, stable=True)
-    counts = (width - left_out.sum(1)).clamp_min(1)
-    distinct = counts.unique().tolist()
-    if len(distinct) == 1:
-        return _reduced(function, degrees.gather(1, order[:, : distinct[0]])).view(shape)
+    order, dropped = left_out.argsort(dim=-1, stable=True), left_out.sum(-1)
+    fewest, most = map(int, dropped.aminmax())
+    if fewest == most:
+        return _reduced(function, degrees.gather(-1, order[..., : max(1, width - most)]))
+    degrees, order = degrees.reshape(-1, width), order.reshape(-1, width)
+    counts = (width - dropped.flatten()).clamp_min(1)
     result = degrees.new_zeros(len(degrees))
-    for count in distinct:
+    for count in counts.unique().tolist():
         rows = (counts == count).nonzero()[:, 0]
         reduced = _reduced(function, degrees[rows].gather(1, order[rows, :count]))
         result = result.index_put((rows,), reduced.to(result.dtype))

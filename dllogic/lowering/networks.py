@@ -37,6 +37,11 @@ class Network:
     def _most_rows(self) -> int:
         return points_per_call(sum(map(prod, self.input_shapes)))
 
+    @cached_property
+    def weights(self) -> list[Tensor]:
+        """As they were when it was first searched, which is good enough for a speed-up."""
+        return [] if self.module is None else list(self.module.parameters())
+
     def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
         rows = inputs[0].shape[0]
         if rows > self._most_rows and not torch.is_grad_enabled():
@@ -127,10 +132,7 @@ def evaluating(networks: Collection[Network]) -> Iterator[None]:
 @contextmanager
 def searching(networks: Collection[Network]) -> Iterator[None]:
     """As `evaluating`, but with gradients for the inputs. Frozen weights make those cheaper."""
-    modules = (network.module for network in networks if network.module is not None)
-    weights = [
-        w for module in modules for w in module.parameters() if w.requires_grad and w.is_leaf
-    ]
+    weights = [w for network in networks for w in network.weights if w.requires_grad and w.is_leaf]
     for weight in weights:
         weight.requires_grad = False
     try:

@@ -69,7 +69,8 @@ class PieceBuilder:
 
     def __call__(self, frame: Frame) -> Stated:
         def fetch(node: Node) -> Tensor:
-            return self._fetch(frame, node).detach()
+            tensor = self._fetch(frame, node)
+            return tensor.detach() if tensor.requires_grad else tensor
 
         tables = self.tables
         lower, upper = (self._box(fetch, tables.sides, upper) for upper in (False, True))
@@ -85,7 +86,8 @@ class PieceBuilder:
             *(t for b in balls for t in (*b.map, b.radius)),
         ]
         rows = max(map(len, [lower, upper, *others, *([] if possible is None else [possible])]))
-        piece = Piece(lower.expand(rows, -1), upper.expand(rows, -1), cuts, equalities, balls)
+        lower, upper = (x if x.shape[0] == rows else x.expand(rows, -1) for x in (lower, upper))
+        piece = Piece(lower, upper, cuts, equalities, balls)
         return Stated(piece, (strict[0], strict[1]) if strict else None, possible)
 
     def _box(self, fetch: Fetch, sides: Sequence[Side], upper: bool) -> Tensor:
@@ -95,7 +97,7 @@ class PieceBuilder:
             bound = None
             for side in (s for s in sides if s.variable == variable and s.upper == upper):
                 values = fetch(side.values)
-                values = values.reshape(len(values), -1)
+                values = values.reshape(values.shape[0], -1)
                 if not self.whole[side]:
                     positions = fetch(side.positions)
                     positions, values = torch.broadcast_tensors(

@@ -81,14 +81,14 @@ class Quantifier(ABC):
         ids, rows = frame.context.row_ids, self.scope.target.rows
         if self.scope.parent is not None:
             return None
-        cases = torch.arange(self.cases(frame), device=self.scope.target.device)
         lead = next((axis for axis in (*rows[:1], *self.axes) if axis in self.axes), None)
         if lead is None:
-            return cases
+            return torch.zeros(1, dtype=torch.long, device=self.scope.target.device)
         if ids is None or len(ids) != lead.size:
             return None
         if len(self.axes) == 1:
             return ids
+        cases = torch.arange(self.cases(frame), device=ids.device)
         grid = cases.view([axis.size for axis in self.axes])
         place = self.axes.index(lead)
         within = cases[: len(cases) // lead.size].view_as(grid.narrow(place, 0, 1))
@@ -179,7 +179,7 @@ def highest_per_case(owner: Tensor, scores: Tensor) -> Tensor:
 
 def record(frame: Frame, name: str, samples: object) -> None:
     """Keep a variable's samples for the caller. A second variable of that name gets a prime."""
-    if not frame.in_search:
+    if not frame.in_search and frame.context.samples is not None:
         while name in frame.context.samples:
             name += "'"
         frame.context.samples[name] = samples

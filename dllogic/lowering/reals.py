@@ -189,7 +189,7 @@ class RealQuantifier(Quantifier):
 
     def record(self, frame: Frame, points: Tensor, owner: Tensor | None) -> None:
         """[cases, D], or [cases, samples, D]; NaN where a case has fewer samples than another."""
-        if frame.in_search:
+        if frame.in_search or frame.context.samples is None:
             return
         if owner is not None:
             order = owner.argsort(stable=True)

@@ -133,18 +133,13 @@ def auto_climb(
         summit.update(points, heights)
         rises += heights > before
         if number in checkpoints:
-            stalled = (rises <= 0.75 * (number - since)) | (
-                ~halved & (summit.scores <= summit_then)
-            )
+            no_higher = ~halved & (summit.scores <= summit_then)
+            stalled = no_higher | (rises <= 0.75 * (number - since))
             stride = torch.where(stalled, stride / 2, stride)
             points = torch.where(stalled, summit.points, points)
             gradient = torch.where(stalled, summit_gradient.points, gradient)
-            rises, since, halved, summit_then = (
-                torch.zeros_like(rises),
-                number,
-                stalled,
-                summit.scores,
-            )
+            rises, since = torch.zeros_like(rises), number
+            halved, summit_then = stalled, summit.scores
     return record, summit
 
 

@@ -25,10 +25,14 @@ def table_of(columns: Mapping[str, Figures], transposed: bool = False) -> list[l
     keys = dict.fromkeys(key for figures in reversed(list(columns.values())) for key in figures)
     lines = [["", *columns]]
     lines += [
-        [key.replace("/", ", "), *(_cell(key, figures.get(key)) for figures in columns.values())]
+        [_label(key), *(_cell(key, figures.get(key)) for figures in columns.values())]
         for key in keys
     ]
     return [list(line) for line in zip(*lines, strict=True)] if transposed else lines
+
+
+def _label(key: str) -> str:
+    return key.replace("/attacked", "/holds under attack").replace("/", ", ")
 
 
 def is_rate(key: str) -> bool:

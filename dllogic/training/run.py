@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,13 +20,11 @@ from torch import nn
 from dllogic.errors import InputError
 from dllogic.formats.atomic import write_atomically
 from dllogic.training import report, sections
-from dllogic.training.assemble import build_job
 from dllogic.training.checkpoints import checkpoints_in
-from dllogic.training.choices import Objects
 from dllogic.training.job import Job
 from dllogic.training.loop import Loop, State
 from dllogic.training.networks import in_mode
-from dllogic.training.options import Options, options_from
+from dllogic.training.options import Options
 
 _OUTPUTS = ("metrics.json", "metrics.jsonl", "config.toml", "report.html", "witnesses.csv")
 _MODELS = ("model*.onnx", "model*.safetensors")
@@ -42,37 +38,6 @@ class Result(NamedTuple):
     before: Mapping[str, float]
     after: Mapping[str, float]
     history: Sequence[Mapping[str, float]]
-
-
-def train(
-    spec: str | os.PathLike[str] | None = None,
-    /,
-    *,
-    config: str | os.PathLike[str] | None = None,
-    **options: Any,
-) -> Result:
-    """Train networks towards a spec, with the options of `dllogic train` as keywords.
-
-    Where an option names something, the thing itself will do: modules in `network` (which are
-    trained in place), tensors in `dataset` and `test`, a `Dataset` or `DataLoader` as `data` or
-    `test`, a `logic`, a `sampler`, and as `task` a function from a batch to a loss.
-
-        train("monotone.spec", network={"f": model}, dataset={"xs": x, "ys": y}, targets="ys")
-    """
-    objects: dict[str, Any] = {}
-    for name in (f.name for f in fields(Objects) if f.name in options):
-        value = options[name]
-        if name in ("network", "dataset", "test") and isinstance(value, Mapping):
-            objects[name] = {k: v for k, v in value.items() if not _is_name(v)}
-            options[name] = {k: v for k, v in value.items() if _is_name(v)}
-        elif value is not None and not _is_name(value) and name not in ("network", "dataset"):
-            objects[name] = options.pop(name)
-    chosen = options_from(config, options | ({"spec": spec} if spec else {}))
-    return run_job(build_job(chosen, Objects(**objects)))
-
-
-def _is_name(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
 
 
 def run_job(job: Job) -> Result:
@@ -196,6 +161,10 @@ def _write_results(job: Job, state: State, folder: Path, config: str) -> dict[st
     if any(key.endswith("/proved") for key in after.figures):
         seconds = job.options.prove_seconds
         notes.append(f"Proved: within {seconds:g} s a property; more time may prove more.")
+        if job.options.sampler != "bounds":
+            notes.append("Training with --sampler bounds makes a network much easier to prove.")
+    if any(key.endswith("/attacked") and not rate for key, rate in after.figures.items()):
+        notes.append("For a property that still fails, try --weight, --balance or --repair.")
     for name in dict.fromkeys(state.collapses):
         notes.append(f"Training on {name} collapsed, and was repeated with a longer search.")
     caption = " ".join(filter(None, notes))

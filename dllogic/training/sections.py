@@ -64,7 +64,9 @@ def sweep(
     for column in "attacked", "proved":
         rates = {value: getattr(found, column, None) for value, found in swept.items()}
         if points := [(value, 100 * rate) for value, rate in rates.items() if rate is not None]:
-            axes.plot(*zip(*points, strict=True), "o-", label=column)
+            axes.plot(
+                *zip(*points, strict=True), "o-", label=column.replace("attacked", "under attack")
+            )
     axes.legend()
     axes.grid(alpha=0.3)
     note = f"<p>On the first {rows:,} rows, with at most a second of proving for each value.</p>"

@@ -69,6 +69,10 @@ class TensorJob(Job):
             kind, total = "test" if self.test else "training", size_of(rows)
             count = min(total, options.evaluation_rows)
             caption = f"On {total:,} {kind} rows" + f", {count:,} attacked" * (count < total) + "."
+        if self.task is None:
+            caption += (
+                " No task held the outputs in place: for that, give --targets or --task keep."
+            )
         return Assessment(figures, parts, caption)
 
     def save(self, folder: Path) -> None:

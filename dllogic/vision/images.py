@@ -93,6 +93,7 @@ def _find(folder: Path) -> list[Path]:
     if not folder.is_dir():
         names = [SAMPLE, *DOWNLOADS]
         hint = did_you_mean(str(folder), names) or f"the named data sets are {', '.join(names)}"
+        hint = "bind a file with -d NAME:FILE" if folder.is_file() else hint
         raise InputError(f"`{folder}` is neither a data set nor a folder; {hint}")
     # Mirrors and unzippers write `train-images.idx3-ubyte` as often as the original name.
     found = {

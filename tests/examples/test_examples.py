@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dllogic import verify
-from dllogic.training import train
+from dllogic import train, verify
 from dllogic.training.options import read_config
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

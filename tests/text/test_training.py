@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from dllogic import train
 from dllogic.cli.main import main
 from dllogic.errors import InputError
 from dllogic.text import build_job, load_model
@@ -25,6 +26,13 @@ def options_for(corpus, out, text=(), start=None, **values):
     usual["batch_size"] = 32
     start = start or Options(spec="dllogic:text/noise")
     return start.updated(usual | values | {"text": TINY | dict(text)})
+
+
+def test_train_takes_a_spec_of_texts_from_python(corpus, tmp_path):
+    options = {"data": corpus / "reviews.csv", "out": tmp_path, "quiet": True, "epochs": 1}
+    assert "accuracy" in train("dllogic:text/noise", text=TINY, **options).after
+    with pytest.raises(InputError, match="takes `task` as a name"):
+        train("dllogic:text/noise", task=len, **options)
 
 
 @pytest.mark.parametrize("kind", BUILT_IN)

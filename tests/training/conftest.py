@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from dllogic.training import train
+from dllogic import train
 
 SPEC = """
 type Point = Tensor Real [2]

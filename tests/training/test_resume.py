@@ -99,7 +99,7 @@ def test_another_format_or_other_options_are_refused(toy):
     folder = killed(toy, 8)
     with pytest.raises(InputError, match="`epochs` was 3, not 4"):
         toy.train(out=folder, resume=True, epochs=4)
-    save_file({}, checkpoints_in(folder)[-1], {"version": "99"})
+    save_file({"weight": torch.zeros(1)}, checkpoints_in(folder)[-1], {"version": "99"})
     with pytest.raises(InputError, match="has format 99"):
         toy.train(out=folder, resume=True)
 

@@ -10,10 +10,10 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
-from dllogic import compile_spec, verify
+from dllogic import compile_spec, train, verify
 from dllogic.cli.main import main
 from dllogic.errors import InputError
-from dllogic.training import balance, guard, train
+from dllogic.training import balance, guard
 from dllogic.training.evaluation import clashing_rows
 from dllogic.training.optimiser import _orthogonalised
 from dllogic.training.report import table_of

@@ -26,11 +26,8 @@ def read_port(declared: Resource, port: Port, given: Any, texts: Texts) -> Tenso
             declared, f"has no field `{'.'.join(port.path)}`", "give a dict of its fields"
         ) from error
     try:
-        tensor = (
-            _text_numbers(given, len(port.dims), texts)
-            if port.sort is Sort.TEXT
-            else _tensor(given)
-        )
+        is_text = port.sort is Sort.TEXT
+        tensor = _text_numbers(given, len(port.dims), texts) if is_text else _tensor(given)
     except (TypeError, ValueError, RuntimeError) as error:
         wanted = "strings" if port.sort is Sort.TEXT else "numbers"
         raise _misfit(declared, f"must hold {wanted}, of one shape: {error}") from error

@@ -22,16 +22,11 @@ from dllogic.typecheck.signatures import Resource, Size, Sort
 Trials = dict[str, tuple[Any, tuple[Shape, ...], tuple[Shape, ...], tuple[Shape, ...]]]
 
 
-def unwrapped(declared: Resource, given: Any) -> Callable[..., Any]:
+def unwrapped(declared: Resource, given: object) -> Callable[..., Any]:
     if not callable(given):
-        message = (
-            f"the {declared.kind} `{declared.name}` must be callable, not a {type(given).__name__}"
-        )
-        raise BindingError(message, declared.span)
-    function: Callable[..., Any] = (
-        given.module if isinstance(given, DistributedDataParallel) else given
-    )
-    return function
+        problem = f"must be callable, not a {type(given).__name__}"
+        raise BindingError(f"the {declared.kind} `{declared.name}` {problem}", declared.span)
+    return given.module if isinstance(given, DistributedDataParallel) else given
 
 
 def module_of(function: Any) -> nn.Module | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -56,9 +56,9 @@ def sampler_chooser(*choices: Any) -> Callable[[Sequence[Variable]], Any]:
     return choose
 
 
-def check_variable_names(names: Iterable[str], option: str, span: Span) -> None:
+def check_variable_names(given: object, option: str, span: Span) -> None:
     """Refuse a name that the spec never uses, which would otherwise be silently ignored."""
-    for name in names:
+    for name in given if given and isinstance(given, Mapping) else ():
         if name not in (words := set(re.findall(r"\w+", span.source.text))):
             hint = did_you_mean(name, words)
             raise BindingError(

@@ -116,27 +116,12 @@ class Property:
         [rows, *shape] or [starts, rows, *shape]. `samplers` replace the spec's for this call.
         """
         with self.running(samplers=samplers) as (program, frame):
-            context, rows = frame.context, program.formula.rows
-            context.starts = (
-                starts if isinstance(starts, Mapping) else {} if starts is None else {"": starts}
-            )
-            variables = {
-                "",
-                *(v.name for quantifier in program.quantifiers for v in quantifier.variables),
-            }
-            for name in context.starts.keys() - variables:
-                message = (
-                    f"`starts` names `{name}`, which is no outermost variable of `{self.name}`"
-                )
-                raise BindingError(message, self.span, did_you_mean(name, variables))
-            if row_ids is not None:
-                context.row_ids = (
-                    torch.as_tensor(row_ids, device=program.scope.target.device).long().flatten()
-                )
-                if rows and len(context.row_ids) != rows[0].size:
-                    message = f"{len(context.row_ids)} row ids were given for {rows[0].size} rows"
-                    raise BindingError(message, self.span)
+            context = frame.context
             context.samples = {}
+            if starts is not None:
+                context.starts = self._named_starts(program, starts)
+            if row_ids is not None:
+                context.row_ids = self._checked_ids(program, row_ids)
             loss = self._loss(program, frame)
             with torch.no_grad():
                 margins, satisfied = frame[program.margins].detach(), frame[program.truths]
@@ -145,19 +130,14 @@ class Property:
 
     def regions(self) -> list[Patches]:
         """Where the outermost real variables range, once every resource is bound."""
+        found = []
         with self.running() as (program, frame), torch.no_grad():
-            return [
-                Patches(
-                    {variable.name: variable.shape for variable in quantifier.variables},
-                    torch.arange(len(region), device=region.lower.device)
-                    if owner is None
-                    else owner,
-                    region,
-                )
-                for quantifier in program.quantifiers
-                if isinstance(quantifier, RealQuantifier)
-                for region, owner, _ in frame[quantifier.cover].patches
-            ]
+            for quantifier in (q for q in program.quantifiers if isinstance(q, RealQuantifier)):
+                shapes = {variable.name: variable.shape for variable in quantifier.variables}
+                for region, owner, _ in frame[quantifier.cover].patches:
+                    every = torch.arange(len(region), device=region.lower.device)
+                    found.append(Patches(shapes, every if owner is None else owner, region))
+        return found
 
     @contextmanager
     def running(
@@ -165,13 +145,9 @@ class Property:
     ) -> Iterator[tuple[Program, Frame]]:
         """The program for what is bound, and a frame to run it in. `exact` is for verdicts."""
         compiled, options = self._compiled, self._compiled.options
-        for option, names in (
-            ("samplers", samplers),
-            ("samplers", options.samplers),
-            ("bounds", options.bounds),
-        ):
-            if names and isinstance(names, Mapping):
-                check_variable_names(names, option, self.span)
+        check_variable_names(samplers, "samplers", self.span)
+        check_variable_names(options.samplers, "samplers", self.span)
+        check_variable_names(options.bounds, "bounds", self.span)
         with _outside_inference():
             layout, inputs, neighbourhoods, texts = compiled.bind(self.bound, double=exact)
             sizes = tuple(sorted(layout.sizes.items()))
@@ -192,11 +168,28 @@ class Property:
     def _with(self, resources: Mapping[str, Any]) -> Property:
         accepted = self._compiled.accepted
         for name in resources.keys() - accepted.keys():
-            hint = (
-                did_you_mean(name, accepted) or f"its resources are {', '.join(accepted) or 'none'}"
-            )
+            listed = f"its resources are {', '.join(accepted) or 'none'}"
+            hint = did_you_mean(name, accepted) or listed
             raise BindingError(f"the spec has no resource `{name}`", self.span, hint)
         return Property(self._compiled, {**self.bound, **resources}, self._spec)
+
+    def _named_starts(
+        self, program: Program, starts: Tensor | Mapping[str, Tensor]
+    ) -> Mapping[str, Tensor]:
+        names = {v.name for quantifier in program.quantifiers for v in quantifier.variables}
+        if not isinstance(starts, Mapping):
+            return dict.fromkeys(names, starts)
+        for name in starts.keys() - names:
+            message = f"`starts` names `{name}`, which is no outermost variable of `{self.name}`"
+            raise BindingError(message, self.span, did_you_mean(name, names))
+        return starts
+
+    def _checked_ids(self, program: Program, row_ids: Any) -> Tensor:
+        ids = torch.as_tensor(row_ids, device=program.scope.target.device).long().flatten()
+        for rows in program.formula.rows[:1]:
+            if len(ids) != rows.size:
+                raise BindingError(f"{len(ids)} row ids were given for {rows.size} rows", self.span)
+        return ids
 
     def _loss(self, program: Program, frame: Frame) -> Tensor:
         def compute() -> Tensor:
@@ -212,9 +205,8 @@ class Property:
             return losses.sum().div(frame[program.counted])
 
         given = (self.bound[name] for name in frame.context.networks if torch.is_grad_enabled())
-        return inside_forward(
-            list({x: None for x in given if isinstance(x, DistributedDataParallel)}), compute
-        )
+        wrappers = dict.fromkeys(x for x in given if isinstance(x, DistributedDataParallel))
+        return inside_forward(list(wrappers), compute)
 
 
 def _restored(spec: Mapping[str, Property], name: str, bound: Mapping[str, Any]) -> Property:
@@ -233,12 +225,6 @@ def _outside_inference() -> AbstractContextManager[object]:
 
 def _zero_with_gradient(context: Context) -> Tensor:
     """So that `backward()` works, and gives zeros, when no row needed a network."""
-    modules = (
-        network.module for network in context.networks.values() if network.module is not None
-    )
-    weights = [
-        weight for module in modules for weight in module.parameters() if weight.requires_grad
-    ]
-    return sum(
-        (weight.flatten()[:0].sum() for weight in weights), torch.zeros((), requires_grad=True)
-    )
+    weights = (w for network in context.networks.values() for w in network.weights)
+    nothings = (weight.flatten()[:0].sum() for weight in weights if weight.requires_grad)
+    return sum(nothings, torch.zeros((), requires_grad=True))

@@ -121,13 +121,9 @@ def affine(left: Node, right: Node, variables: Sequence[Variable]) -> Form | Non
                 terms.append(term._replace(weight=_times(factor, term.weight), summed=summed))
                 parts = [(offset, factor)]
             else:
-                tests = (
-                    build.compare(Relation.equal, indices[0], build.index(k))
-                    for k in range(len(items))
-                )
-                parts = [
-                    (x, build.where(t, factor, ZERO)) for x, t in zip(items, tests, strict=True)
-                ]
+                for k, item in enumerate(items):
+                    picked = build.compare(Relation.equal, indices[0], build.index(k))
+                    parts.append((item, build.where(picked, factor, ZERO)))
         else:
             return None
         pending += [(part, weight, summed) for part, weight in parts]

@@ -14,8 +14,8 @@ from dllogic.core.graph import Axis, Node, Op, Relation, Variable
 from dllogic.core.negation import push_negation
 from dllogic.core.traverse import opened
 
-# A disjunction that would multiply the pieces past this is left as a premise.
-_MOST_PIECES = 4096
+# A disjunction with more pieces, or that would multiply another's past this, stays a premise.
+_MOST_PIECES, _MOST_COMBINATIONS = 4096, 256
 
 
 class Linear(NamedTuple):
@@ -183,7 +183,7 @@ def _only(*constraints: Linear | Norm) -> Union:
 def _intersection(unions: Iterable[Union]) -> Union:
     factors, count, exact = [], 1, True
     for union in unions:
-        fits = count * len(union.pieces) <= _MOST_PIECES
+        fits = 1 in (count, len(union.pieces)) or count * len(union.pieces) <= _MOST_COMBINATIONS
         exact = exact and fits and union.exact
         if fits:
             factors.append(union.pieces)

@@ -39,9 +39,9 @@ class Affine(NamedTuple):
 
     def transposed(self, values: Tensor, size: int) -> Tensor:
         """The transpose of the linear part: [R, M] to [R, D]."""
-        terms = (values[..., None] * self.weight).flatten(1)
-        index = self.index.flatten(1).expand(len(terms), -1)
-        return terms.new_zeros(len(terms), size).scatter_add_(1, index, terms)
+        terms, index = (values[..., None] * self.weight).flatten(1), self.index.flatten(1)
+        terms, index = torch.broadcast_tensors(terms, index)
+        return values.new_zeros(len(terms), size).scatter_add_(1, index, terms)
 
     def spread(self, extent: Tensor) -> Tensor:
         """The most that each function moves when each coordinate moves by its `extent`."""

@@ -73,23 +73,23 @@ class CoverBuilder:
                 kept = kept if condition is None else kept & condition
             numbers = kept.nonzero()[:, 0]
             if len(numbers):
-                chosen = shape.take(numbers % len(shape))
-                patches.append(
-                    Patch(chosen, numbers // builder.count, first + numbers % builder.count)
-                )
+                owner, piece = numbers // builder.count, first + numbers % builder.count
+                patches.append(Patch(shape.take(numbers % len(shape)), owner, piece))
             first += builder.count
         empty = torch.ones(cases, dtype=torch.bool, device=self.scope.target.device)
         for patch in patches:
             empty[patch.owner] = False
         # An inner region may well be empty at some of the points that an outer search tries.
         if not frame.context.allow_vacuous and not samples_outer_variable(self.quantifier):
-            mistaken = (empty if relevant is None else empty & relevant).nonzero()
-            if len(mistaken):
-                case, tight = int(mistaken[0]), settled[0].tight
-                row = case * self.builders[0].count % len(tight.lower)
-                box = tight.lower[row], tight.upper[row]
-                raise empty_error(self.scope, self.quantifier, frame.context, case, box)
+            self._refuse_empty(frame, empty if relevant is None else empty & relevant, settled[0])
         return Cover(_boxes_merged(patches), empty)
+
+    def _refuse_empty(self, frame: Frame, empty: Tensor, first_piece: _Settled) -> None:
+        for case in empty.nonzero()[:1, 0].tolist():
+            lower, upper, *_ = first_piece.tight
+            row = case * self.builders[0].count % len(lower)
+            box = lower[row], upper[row]
+            raise empty_error(self.scope, self.quantifier, frame.context, case, box)
 
     def _settle(self, frame: Frame, builder: PieceBuilder, wanted: Tensor | None) -> _Settled:
         stated = builder(frame)
@@ -184,9 +184,7 @@ def _boxes_merged(patches: Sequence[Patch]) -> list[Patch]:
     boxes = [patch for patch in patches if patch.region.piece.is_box]
     if len(boxes) < 2:
         return list(patches)
-    columns: Any = zip(
-        *((p.region.lower, p.region.upper, p.owner, p.piece) for p in boxes), strict=True
-    )
-    lower, upper, owner, piece = map(torch.cat, columns)
+    columns: Any = ((*box.region.piece[:2], box.owner, box.piece) for box in boxes)
+    lower, upper, owner, piece = map(torch.cat, zip(*columns, strict=True))
     merged = Patch(Region(Piece(lower, upper)), owner, piece)
     return [merged, *(patch for patch in patches if not patch.region.piece.is_box)]

@@ -39,7 +39,7 @@ class Network:
 
     @cached_property
     def weights(self) -> list[Tensor]:
-        """As they were when it was first searched, which is good enough for a speed-up."""
+        """As they were when first asked for. No value depends on this list being current."""
         return [] if self.module is None else list(self.module.parameters())
 
     def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:

@@ -104,9 +104,8 @@ class RealQuantifier(Quantifier):
     def search(self, frame: Frame, patch: Patch) -> Search:
         ids, starts = self.row_ids(frame), self._starts(frame)
         if patch.owner is not None:
-            ids = (
-                None if ids is None else ids[patch.owner] * self.cover_builder.pieces + patch.piece
-            )
+            pieces = self.cover_builder.pieces
+            ids = None if ids is None else ids[patch.owner] * pieces + patch.piece
             starts = None if starts is None else starts[patch.owner]
         shapes = {variable.name: variable.shape for variable in self.variables}
         key = f"{frame.context.name}/{','.join(shapes)}@{self.variables[0].span.start}"
@@ -115,13 +114,11 @@ class RealQuantifier(Quantifier):
 
     def _starts(self, frame: Frame) -> Tensor | None:
         given = frame.context.starts
-        if self.scope.parent is not None or not any(
-            v.name in given or "" in given for v in self.variables
-        ):
+        if self.scope.parent is not None or not any(v.name in given for v in self.variables):
             return None
         columns, cases = [], self.cases(frame)
         for variable, size in zip(self.variables, self.sizes, strict=True):
-            start = given.get(variable.name, given.get(""))
+            start = given.get(variable.name)
             if start is None or start.numel() == 0 or start.numel() % (cases * size):
                 raise BindingError(
                     f"the starts of `{variable.name}` need the shape {[cases, *variable.shape]}",

@@ -99,11 +99,9 @@ def _variable(scope: Scope, node: Node) -> Step:
         return POINT
     before = scope.variables[: scope.variables.index(node.data)]
     start, size = sum(prod(variable.shape) for variable in before), prod(node.shape)
-    own = (
-        POINT
-        if len(scope.variables) == 1
-        else scope.apply(lambda x: x[:, start : start + size], POINT)
-    )
+    own = POINT
+    if len(scope.variables) > 1:
+        own = scope.apply(lambda x: x[:, start : start + size], POINT)
     return own if len(node.shape) == 1 else scope.apply(lambda x: x.reshape(-1, *node.shape), own)
 
 
@@ -174,11 +172,8 @@ def _call(scope: Scope, node: Node) -> Rule:
     inputs = [scope.spread(step, arg, axes) for step, arg in zip(steps, node.args, strict=True)]
 
     def call(frame: Frame, *ports: Tensor) -> Sequence[Tensor]:
-        ports = (
-            tuple(x.flatten(0, len(axes)) for x in same_cases(ports))
-            if axes or len(ports) > 1
-            else ports
-        )
+        if axes or len(ports) > 1:
+            ports = tuple(x.flatten(0, len(axes)) for x in same_cases(ports))
         return frame.context.networks[name](*ports)
 
     def call_on_texts(frame: Frame, numbers: Tensor) -> Sequence[Tensor]:

@@ -34,6 +34,7 @@ THOROUGH = (
 # those are small, each gets more starts, and each start is the best of many draws.
 _CHEAP_ELEMENTS, _MOST_STARTS, _DRAWS, _FEW_INPUTS = 2**13, 256, 32, 32
 _SCATTER_STEPS = 2
+_BATCHES_PER_BUDGET = 8  # small batches stay in the cache, and let settled rows drop out sooner
 
 
 class Attack:
@@ -44,13 +45,11 @@ class Attack:
     ) -> None:
         self.search, self.confirm, self.generator = search, confirm, generator
         self.size = search.region.lower.shape[1]
+        self.few_inputs = self.size <= _FEW_INPUTS
         self.rows = torch.arange(len(search.region), device=search.region.lower.device)
         self.open = torch.ones_like(self.rows, dtype=torch.bool)
-        self.origin = torch.cat([c.objective.parts(c.region.centre) for c in search.chunks()])
-        self.origin = (
-            self.origin if search.objective.any_part else self.origin.amin(1, keepdim=True)
-        )
-        self.heights = self.origin.clone()  # the highest that each part has been
+        self.origin = torch.cat([_targets(chunk, chunk.region.centre) for chunk in search.chunks()])
+        self.heights = self.origin.clone()  # the highest that each target has been
         self._submit(self.rows, search.region.centre, self.origin.amax(1))
 
     def run(self, rounds: Sequence[Round], deadline: float) -> Iterator[None]:
@@ -59,74 +58,58 @@ class Attack:
             rows, targets = self._aims(plan)
             spare = min(_MOST_STARTS, _CHEAP_ELEMENTS // max(1, len(rows) * self.size))
             copies = max(plan.copies, spare)
-            for batch in torch.arange(len(rows)).split(
-                max(1, points_per_call(self.size) // 8 // copies)
-            ):
-                batch = batch.to(rows.device)
-                batch = batch[self.open[rows[batch]]]
+            length = max(1, points_per_call(self.size) // _BATCHES_PER_BUDGET // copies)
+            for batch in torch.arange(len(rows), device=rows.device).split(length):
                 if time.monotonic() > deadline:
                     return
-                if len(batch):
+                if len(batch := batch[self.open[rows[batch]]]):
                     aims = None if targets is None else targets[batch].repeat_interleave(copies)
                     self._climb(rows[batch], copies, aims, plan.steps, deadline)
                     yield
 
     def _aims(self, plan: Round) -> tuple[Tensor, Tensor | None]:
-        rows = self.rows[self.open]
+        """The rows to work on, each as often as it has targets, and those."""
+        rows, choices = self.rows[self.open], self.heights.shape[1]
         if not plan.targets:
             return rows, None
-        heights, targets = self.heights[rows].topk(min(plan.targets, self.heights.shape[1]), 1)
-        share = heights / self.origin[rows].gather(1, targets)
+        heights, targets = self.heights[rows].topk(min(plan.targets, choices), 1)
+        far = heights / self.origin[rows].gather(1, targets) >= plan.within
         # The centre of a few wide inputs says little about the rest of them.
-        near = heights.isfinite() & (~(share >= plan.within) | (self.size <= _FEW_INPUTS))
-        return rows[:, None].expand_as(near)[near], targets[near] if self.heights.shape[
-            1
-        ] > 1 else None
+        near = heights.isfinite() & (~far | self.few_inputs)
+        return rows[:, None].expand_as(near)[near], targets[near] if choices > 1 else None
 
     def _climb(
         self, rows: Tensor, copies: int, targets: Tensor | None, steps: int, deadline: float
     ) -> None:
-        search = self.search.take(rows.repeat_interleave(copies))
-        few = self.size <= _FEW_INPUTS
-        starts = self._best_draws(search, targets) if few else search.region.start(self.generator)
-        if copies > 1 and not few:
-            starts = self._scattered(search, starts)
+        owners = rows.repeat_interleave(copies)
+        search = self.search.take(owners)
+        if self.few_inputs:
+            starts, finest = self._best_draws(search, targets), 0.005
+        elif copies > 1:
+            starts, finest = self._scattered(search), 0.1
+        else:
+            starts, finest = search.region.start(self.generator), 1
         # Copies differ in how soft their smoothing is, and in how far they first jump.
-        shares = torch.rand(2, len(starts), 1, generator=self.generator, device=starts.device).to(
-            starts.dtype
-        )
-        slope = Slope(search.objective, targets, 0.2 * 0.02 ** shares[0] if copies > 1 else 0.15)
-        record, summit = auto_climb(
-            search,
-            starts,
-            steps,
-            slope,
-            2 * (0.005 if few else 0.1 if copies > 1 else 1) ** shares[1],
-            deadline,
-        )
-        parts = search.objective.parts(record.points).to(self.heights.dtype)
-        parts = parts if search.objective.any_part else parts.amin(1, keepdim=True)
-        places = rows.repeat_interleave(copies)[:, None].expand_as(parts)
-        self.heights.scatter_reduce_(
-            0, places, parts.nan_to_num(-torch.inf, torch.inf, -torch.inf), "amax"
-        )
-        if slope.targets is not None:
-            own = places[:, 0] * self.heights.shape[1] + slope.targets
-            self.heights.view(-1).scatter_reduce_(
-                0, own, summit.scores[:, 0].to(parts.dtype), "amax"
-            )
+        soft, far = self._uniform(2, len(starts), 1)
+        slope = Slope(search.objective, targets, 0.2 * 0.02**soft if copies > 1 else 0.15)
+        record, summit = auto_climb(search, starts, steps, slope, 2 * finest**far, deadline)
+        reached = _targets(search, record.points)
+        if targets is not None:
+            reached = reached.scatter(1, targets[:, None], summit.scores)
+        reached = reached.nan_to_num(-torch.inf, torch.inf, -torch.inf)
+        self.heights.scatter_reduce_(0, owners[:, None].expand_as(reached), reached, "amax")
         self._submit(rows, *highest(record.points, record.scores, copies))
 
-    def _scattered(self, search: Search, points: Tensor) -> Tensor:
-        """Go a random way in the outputs first (Tashiro et al., 2020).
+    def _scattered(self, search: Search) -> Tensor:
+        """Starts that have gone a random way in the outputs first (Tashiro et al., 2020).
 
         In many dimensions all random points look alike to a network, and climb the same hill.
         """
-        weights: list[Tensor] = []
+        points, directions = search.region.start(self.generator), list[Tensor]()
 
         def weigh(parts: Tensor) -> Tensor:
-            weights.append(torch.empty_like(parts).normal_(generator=self.generator))
-            return weights[0]
+            directions.append(torch.empty_like(parts).normal_(generator=self.generator))
+            return directions[0]
 
         for _ in range(_SCATTER_STEPS):
             _, gradient = weighted_gradient(search.objective, points, weigh)
@@ -135,21 +118,26 @@ class Attack:
 
     def _best_draws(self, search: Search, targets: Tensor | None) -> Tensor:
         many = search.repeated(_DRAWS)
-        like = many.region.lower
-        fractions, stretch = torch.rand(
-            2, *like.shape, generator=self.generator, device=like.device
-        ).to(like.dtype)
+        offsets = self._uniform(*many.region.lower.shape) - 0.5
         # Extremes tend to lie on faces, so stretch the draws until a share of them lands there.
-        points = many.region.at(
-            ((fractions - 0.5) / stretch[:, :1].clamp_min(0.3) + 0.5).clamp(0, 1)
-        )
+        stretched = offsets / self._uniform(len(offsets), 1).clamp_min(0.3)
+        points = many.region.at((stretched + 0.5).clamp(0, 1))
         if targets is None:
             return highest(points, many.objective(points), _DRAWS)[0]
         scores = many.objective.parts(points).gather(1, targets.repeat_interleave(_DRAWS)[:, None])
-        return highest(points, scores[:, 0], _DRAWS)[0]
+        return highest(points, scores, _DRAWS)[0]
+
+    def _uniform(self, *shape: int) -> Tensor:
+        return self.search.region.lower.new_empty(shape).uniform_(generator=self.generator)
 
     def _submit(self, rows: Tensor, points: Tensor, scores: Tensor) -> None:
         # At a score of exactly 0 it is the exact reading that decides.
         hopeful = scores >= 0
         if hopeful.any():
             self.open[rows[hopeful][self.confirm(rows[hopeful], points[hopeful])]] = False
+
+
+def _targets(search: Search, points: Tensor) -> Tensor:
+    """The scores of what can be aimed at: each part if any will do, and otherwise the whole."""
+    parts = search.objective.parts(points)
+    return parts if search.objective.any_part else parts.amin(1, keepdim=True)

@@ -17,27 +17,30 @@ from dllogic.lowering.margins import margin
 from dllogic.lowering.quantifiers import Quantifier
 from dllogic.lowering.reals import RealQuantifier
 from dllogic.lowering.scopes import Frame, Scope, Step
+from dllogic.lowering.texts import TextQuantifier
 from dllogic.lowering.values import value
 from dllogic.verification.attack import QUICK, THOROUGH
-from dllogic.verification.findings import Effort, Findings, RealFindings, TextFindings
+from dllogic.verification.findings import Effort, Findings
+from dllogic.verification.neighbours import TextFindings
+from dllogic.verification.points import RealFindings
 
 
 def check_decidable(body: Node) -> None:
     """A sampled value of a quantifier must never pass for an exact one."""
     for node in postorder(body):
-        inner = (
-            node.args if node.op is Op.COMPARE else node.args[1:] if node.op in QUANTIFIERS else ()
-        )
-        if any(part.op in QUANTIFIERS for part in postorder(*inner)):
-            raise Unsupported("a quantifier inside a term or a guard cannot be decided")
+        if node.op is Op.COMPARE and _has_quantifier(*node.args):
+            raise Unsupported("a quantifier inside a term cannot be decided")
         if node.op in QUANTIFIERS:
-            below = (
-                part
-                for part in postorder(node.args[0], enter=_is_connective)
-                if part.op in QUANTIFIERS
-            )
-            if not all(part.mentions(node.binds) for part in below):
+            goal, guard = node.args
+            if _has_quantifier(guard):
+                raise Unsupported("a quantifier inside a guard cannot be decided")
+            below = postorder(goal, enter=_is_connective)
+            if any(part.op in QUANTIFIERS and not part.mentions(node.binds) for part in below):
                 raise Unsupported("a quantifier inside an unrelated one cannot be decided")
+
+
+def _has_quantifier(*roots: Node) -> bool:
+    return any(node.op in QUANTIFIERS for node in postorder(*roots))
 
 
 def _is_connective(node: Node) -> bool:
@@ -45,8 +48,11 @@ def _is_connective(node: Node) -> bool:
 
 
 class Decision:
-    """A formula without negation is true if it is so with every unknown part false, and false
-    if it is so with every unknown part true."""
+    """The verdicts of one formula, for each case of a frame and each of its rows.
+
+    Having no negation, it is true if it is so with every unknown part false, and false if it is
+    so with every unknown part true.
+    """
 
     def __init__(
         self, scope: Scope, frame: Frame, body: Node, rows: tuple[Axis, ...], effort: Effort
@@ -62,17 +68,15 @@ class Decision:
             if node.op in QUANTIFIERS:
                 self.findings.append(self._findings(scope.quantifier(node)))
             elif not own(node):
-                holds, broken = (
-                    frame[scope.step(value, node)],
-                    frame[scope.step(margin, node)].isnan(),
-                )
-                self._comparisons[scope.step(value, node)] = holds, holds | broken
+                truth = scope.step(value, node)
+                broken = frame[scope.step(margin, node)].isnan()
+                self._comparisons[truth] = frame[truth], frame[truth] | broken
 
     def _findings(self, quantifier: Quantifier) -> Findings:
-        if isinstance(quantifier, RealQuantifier):
-            return RealFindings(quantifier, self.frame, self.effort, self._judge)
-        nested = any(node.op in QUANTIFIERS for node in postorder(quantifier.body))
-        return TextFindings(quantifier, self.frame, self.effort, nested)  # type: ignore[arg-type]
+        if isinstance(quantifier, TextQuantifier):
+            return TextFindings(quantifier, self.frame, self.effort)
+        assert isinstance(quantifier, RealQuantifier)
+        return RealFindings(quantifier, self.frame, self.effort, self._judge)
 
     def _judge(self, quantifier: Quantifier, frame: Frame) -> tuple[Tensor, Tensor]:
         inner = Decision(quantifier.inner, frame, quantifier.body, (), self.effort)
@@ -86,20 +90,16 @@ class Decision:
         for found in self.findings:
             quantifier = found.quantifier
             true, false = (found.barren, found.witnessed)[:: 1 if quantifier.universal else -1]
-            step = self.scope.step(value, quantifier.node)
-            known[step] = (
-                quantifier.by_axes(self.frame, true),
-                quantifier.by_axes(self.frame, ~false),
-            )
+            at_least, at_most = (quantifier.by_axes(self.frame, side) for side in (true, ~false))
+            known[self.scope.step(value, quantifier.node)] = at_least, at_most
         least, most = ({step: pair[k] for step, pair in known.items()} for k in (0, 1))
         return self.read(self.body, least), ~self.read(self.body, most)
 
     def vacuous(self) -> Tensor:
         steps = (self.scope.step(value, empty(found.quantifier.node)) for found in self.findings)
         flags = (found.quantifier.by_axes(self.frame, found.empty) for found in self.findings)
-        idle = self.read(
-            self.scope.target.masks(self.body).true, dict(zip(steps, flags, strict=True))
-        )
+        given = dict(zip(steps, flags, strict=True))
+        idle = self.read(self.scope.target.masks(self.body).true, given)
         return idle & (not self.body.exact)
 
     def read(self, node: Node, given: dict[Step, Tensor]) -> Tensor:
@@ -116,10 +116,9 @@ class Decision:
         shared = [axis for axis in self.rows if axis in found.quantifier.axes]
         sizes = (self.frame.cases, *(axis.size for axis in shared))
         keys = torch.arange(torch.Size(sizes).numel(), device=found.wanted.device).view(sizes)
-        by_row, by_case = (spreading(shared, axes) for axes in (self.rows, found.quantifier.axes))
-        return (by_row(keys) if by_row else keys).flatten(), (
-            by_case(keys) if by_case else keys
-        ).flatten()
+        moves = (spreading(shared, axes) for axes in (self.rows, found.quantifier.axes))
+        by_row, by_case = ((move(keys) if move else keys).flatten() for move in moves)
+        return by_row, by_case
 
     def work(self) -> Iterator[Tensor]:
         """Cheap to dear. Yields which rows are decided, whenever that may have changed."""

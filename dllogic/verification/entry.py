@@ -15,7 +15,7 @@ from dllogic.bounds import Unsupported
 from dllogic.errors import InputError
 from dllogic.lowering.networks import evaluating
 from dllogic.verification.decision import Decision, check_decidable
-from dllogic.verification.findings import Effort
+from dllogic.verification.findings import NOT_FINITE, Effort
 from dllogic.verification.report import Report, Verdict
 
 #: Called with the number of rows decided so far, and the number of all.
@@ -69,26 +69,14 @@ def _decide(
         count = math.prod(axis.size for axis in rows)
         context.deadline = started + min(timeout * count, budget or math.inf)
         wide = all(network.dtype == torch.float64 for network in context.networks.values())
+        precision = torch.float64 if wide else torch.float32
         generator = torch.Generator(device).manual_seed(seed)
-        effort = Effort(
-            proving,
-            timeout,
-            context.deadline,
-            generator,
-            seed,
-            torch.float64 if wide else torch.float32,
-        )
+        effort = Effort(proving, timeout, context.deadline, generator, seed, precision)
         try:
             check_decidable(body)
         except Unsupported as error:
-            return Report(
-                claim.name,
-                ["unknown"] * count,
-                {},
-                [""] * count,
-                [str(error)] * count,
-                [False] * count,
-            )
+            reasons, blank = [str(error)] * count, [""] * count
+            return Report(claim.name, ["unknown"] * count, {}, blank, reasons, [False] * count)
         with evaluating(context.networks.values()), torch.autocast(device.type, enabled=False):
             decision, interrupted = Decision(program.scope, frame, body, rows, effort), False
             try:
@@ -105,42 +93,36 @@ def _report(name: str, decision: Decision, interrupted: bool) -> Report:
     verdicts: list[Verdict] = [
         "proved" if t else "violated" if f else "unknown" for t, f in zip(true, false, strict=True)
     ]
+    witnesses, notes = _evidence(decision, verdicts)
+    if interrupted or time.monotonic() > decision.effort.deadline:
+        why = "interrupted" if interrupted else "timed out"
+    else:
+        why = "the search found no witness" if decision.findings else NOT_FINITE
+    rows = list(zip(verdicts, notes, strict=True))
+    methods = ["" if verdict == "unknown" else note or "evaluation" for verdict, note in rows]
+    reasons = [note or why if verdict == "unknown" else "" for verdict, note in rows]
+    vacuous = decision.vacuous().tolist()
+    return Report(name, verdicts, witnesses, methods, reasons, vacuous, interrupted)
+
+
+def _evidence(
+    decision: Decision, verdicts: list[Verdict]
+) -> tuple[dict[int, dict[str, Any]], list[str]]:
+    """Each row's witness and note, from those of its cases that bear its verdict out."""
     witnesses: dict[int, dict[str, Any]] = {}
     notes = [""] * len(verdicts)
     for found in decision.findings:
         row_keys, case_keys = (keys.tolist() for keys in decision.row_of_case(found))
-        cases = defaultdict(list)
+        cases, barren = defaultdict(list), found.barren.tolist()
         for case in found.notes:
             cases[case_keys[case]].append(case)
-        barren, shown = (
-            found.barren.tolist(),
-            "violated" if found.quantifier.universal else "proved",
-        )
+        shown_by_points = "violated" if found.quantifier.universal else "proved"
         for row, verdict in enumerate(verdicts):
             for case in cases.get(row_keys[row], ()):
-                if verdict == shown and case in found.witnesses:
-                    witnesses[row], notes[row] = (
-                        found.witnesses[case] | witnesses.get(row, {}),
-                        found.notes[case],
-                    )
-                elif (
-                    row not in witnesses
-                    and case not in found.witnesses
-                    and barren[case] == (verdict != "unknown")
-                ):
+                if case in found.witnesses:
+                    if verdict == shown_by_points:
+                        witnesses[row] = found.witnesses[case] | witnesses.get(row, {})
+                        notes[row] = found.notes[case]
+                elif row not in witnesses and barren[case] == (verdict != "unknown"):
                     notes[row] = found.notes[case]
-    if interrupted or time.monotonic() > decision.effort.deadline:
-        why = "interrupted" if interrupted else "timed out"
-    else:
-        why = (
-            "the search found no witness"
-            if decision.findings
-            else "a value is not finite (NaN or infinity)"
-        )
-    methods = [
-        (note or "evaluation") * (v != "unknown") for v, note in zip(verdicts, notes, strict=True)
-    ]
-    reasons = [(note or why) * (v == "unknown") for v, note in zip(verdicts, notes, strict=True)]
-    return Report(
-        name, verdicts, witnesses, methods, reasons, decision.vacuous().tolist(), interrupted
-    )
+    return witnesses, notes

@@ -1,7 +1,7 @@
 """Random formulas, and a naive reading of them: one scalar at a time, with no graph and no axes.
 
-A formula is a nested tuple. Its terms read the three outputs `y` of a network, a label, and the
-indices that enclosing finite quantifiers bind.
+A formula is a nested tuple. Its terms read the three outputs `y` of a network or its three inputs
+`x`, a label, and the indices that enclosing finite quantifiers bind.
 """
 
 import operator
@@ -22,17 +22,17 @@ ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "min": mi
 
 
 @st.composite
-def formulas(draw):
+def formulas(draw, sources=("y",)):
     serial = iter(range(1, 10**6))
 
     def index(names):
         return draw(st.sampled_from([*names, *names, "label", 0, 1, 2]))
 
-    def term(names, depth):
+    def term(source, names, depth):
         kind = draw(st.sampled_from(["y", "y", *(["abs", *ARITHMETIC] if depth else [])]))
         if kind == "y":
-            return ("y", index(names))
-        return (kind, *(term(names, depth - 1) for _ in range(1 if kind == "abs" else 2)))
+            return (source, index(names))
+        return (kind, *(term(source, names, depth - 1) for _ in range(1 if kind == "abs" else 2)))
 
     def formula(names, depth):
         kinds = ["compare", "mask"] + 2 * ["not", "and", "or", "=>", "forall", "exists"] * bool(
@@ -41,8 +41,14 @@ def formulas(draw):
         kind = draw(st.sampled_from(kinds))
         if kind == "compare":
             # Each has a constant of its own: a repeated operand would count only once.
-            right = ("+", term(names, 1), ("number", next(serial) / 64))
-            return ("compare", draw(st.sampled_from(list(RELATIONS))), term(names, 2), right)
+            source = draw(st.sampled_from(sources))
+            right = ("+", term(source, names, 1), ("number", next(serial) / 64))
+            return (
+                "compare",
+                draw(st.sampled_from(list(RELATIONS))),
+                term(source, names, 2),
+                right,
+            )
         if kind == "mask":
             return ("mask", draw(st.sampled_from(["==", "!=", "<"])), index(names), "label")
         if kind in ("forall", "exists"):
@@ -56,8 +62,8 @@ def formulas(draw):
 
 def spelt(tree):
     match tree:
-        case ("y", index):
-            return f"(y ! {index})"
+        case ("x" | "y" as source, index):
+            return f"({source} ! {index})"
         case ("number", value):
             return str(value)
         case ("abs" | "not" | "min" | "max" as function, *operands):
@@ -76,6 +82,8 @@ def number(term, y, indices):
     match term:
         case ("y", index):
             return y[indices.get(index, index)]
+        case ("x", index):
+            return indices["x"][indices.get(index, index)]
         case ("number", value):
             return value
         case ("abs", operand):

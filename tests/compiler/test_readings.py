@@ -1,5 +1,7 @@
 """The compiled readings agree with a naive interpreter, and with each other."""
 
+import re
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -91,3 +93,27 @@ def test_the_certified_loss_bounds_the_loss_at_every_point(name, tree, seed, met
         assert (certified.losses >= sampled.losses - 1e-9).all()
         assert (certified.margins >= sampled.margins - 1e-9).all()
         assert (sampled.satisfied | ~certified.satisfied).all()
+
+
+@pytest.mark.parametrize("quantifier", [("forall", "=>"), ("exists", "and")])
+@given(naive.formulas(("x", "x", "y")), naive.formulas(("x", "y")), st.integers(0, 99))
+@settings(max_examples=30)
+def test_taking_a_guard_apart_keeps_its_meaning(quantifier, guard, goal, seed):
+    (keyword, joint), network = quantifier, mlp(3, 4, 3, seed=seed).double()
+    tree = (joint, guard, goal)
+    body = f"{keyword} x . -1 <= x <= 1 {joint} (let y = f x in {naive.spelt(tree)})"
+    claim = compile_spec(source=SPEC.replace("[2] ->", "[3] ->").format(body), allow_vacuous=True)
+    report = verify(claim["p"].bind(f=network, labels=LABELS), timeout=0.05)
+    points = 2 * torch.rand(60, 3, dtype=torch.float64) - 1
+
+    def holds(x, label):
+        indices = {"label": label, "x": x.tolist()}
+        return naive.truth(naive.unrolled(tree, network(x[None])[0].tolist(), indices))
+
+    shown = keyword == "exists"  # what the body is at a witness
+    for label, verdict in zip(LABELS, report.verdicts, strict=True):
+        if verdict == ("violated" if shown else "proved"):
+            assert all(holds(x, label) != shown for x in points)
+        # An equality in a guard holds only to a tolerance, which the naive reading lacks.
+        elif label in report.witnesses and not re.search(r"\) [=!]= \(", body):
+            assert holds(report.witnesses[label]["x"], label) == shown

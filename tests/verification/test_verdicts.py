@@ -8,7 +8,7 @@ from torch import nn
 
 from dllogic import SpecError, compile_spec, falsify, verify
 from dllogic.samplers import PGD, Bounds
-from dllogic.verification import findings
+from dllogic.verification import points
 from tests.small import claim_of, constant, digits, linear, mlp
 
 UNIT = "forall x . 0 <= x <= 1 => "
@@ -138,7 +138,7 @@ def test_ctrl_c_keeps_the_verdicts_so_far(monkeypatch):
     network, data = mlp(784, 8, 10), digits(4)
     data["labels"][:2] = network(data["images"][:2]).argmax(1)
     data["labels"][2:] = network(data["images"][2:]).argmin(1)
-    monkeypatch.setattr(findings, "prove", interrupted)
+    monkeypatch.setattr(points, "prove", interrupted)
     report = verify(
         compile_spec("dllogic:robustness")["robust"].bind(classifier=network, epsilon=1e-5, **data)
     )

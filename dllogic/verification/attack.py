@@ -11,6 +11,7 @@ from torch import Generator, Tensor
 
 from dllogic.samplers.climbing import Slope, auto_climb, weighted_gradient
 from dllogic.samplers.search import Search, highest, points_per_call
+from dllogic.verification.blocks import block_search
 
 
 class Round(NamedTuple):
@@ -20,20 +21,25 @@ class Round(NamedTuple):
     targets: int = 0
     #: Only aims that have less than this share of their way from the centre still to go.
     within: float = 1.0
+    #: First look for starts without gradients, with this many tries.
+    blind: int = 0
 
 
 QUICK = (Round(8),)
 THOROUGH = (
     Round(25),
     Round(12, targets=9, within=0.8),
+    Round(15, blind=150),
     Round(40, 2, targets=3, within=0.5),
+    Round(30, targets=1, within=0.45, blind=1000),
     Round(60, 4, targets=3, within=0.3),
+    Round(30, 2, targets=1, within=0.25, blind=2000),
     Round(100, 12, targets=2, within=0.15),
 )
 # A network costs about as much on a few points as on one. So when there are few rows, and
 # those are small, each gets more starts, and each start is the best of many draws.
 _CHEAP_ELEMENTS, _MOST_STARTS, _DRAWS, _FEW_INPUTS = 2**13, 256, 32, 32
-_SCATTER_STEPS = 2
+_SCATTER_STEPS, _POLISHING_STEP = 2, 0.4
 _BATCHES_PER_BUDGET = 8  # small batches stay in the cache, and let settled rows drop out sooner
 
 
@@ -55,6 +61,8 @@ class Attack:
     def run(self, rounds: Sequence[Round], deadline: float) -> Iterator[None]:
         """Pauses after each batch, when the caller may close more rows."""
         for plan in rounds:
+            if plan.blind and self.few_inputs:
+                continue
             rows, targets = self._aims(plan)
             spare = min(_MOST_STARTS, _CHEAP_ELEMENTS // max(1, len(rows) * self.size))
             copies = max(plan.copies, spare)
@@ -64,7 +72,7 @@ class Attack:
                     return
                 if len(batch := batch[self.open[rows[batch]]]):
                     aims = None if targets is None else targets[batch].repeat_interleave(copies)
-                    self._climb(rows[batch], copies, aims, plan.steps, deadline)
+                    self._climb(rows[batch], copies, aims, plan, deadline)
                     yield
 
     def _aims(self, plan: Round) -> tuple[Tensor, Tensor | None]:
@@ -76,15 +84,18 @@ class Attack:
         far = heights / self.origin[rows].gather(1, targets) >= plan.within
         # The centre of a few wide inputs says little about the rest of them.
         near = heights.isfinite() & (~far | self.few_inputs)
-        return rows[:, None].expand_as(near)[near], targets[near] if choices > 1 else None
+        aimed = choices > 1 and not plan.blind
+        return rows[:, None].expand_as(near)[near], targets[near] if aimed else None
 
     def _climb(
-        self, rows: Tensor, copies: int, targets: Tensor | None, steps: int, deadline: float
+        self, rows: Tensor, copies: int, targets: Tensor | None, plan: Round, deadline: float
     ) -> None:
         owners = rows.repeat_interleave(copies)
         search = self.search.take(owners)
         if self.few_inputs:
             starts, finest = self._best_draws(search, targets), 0.005
+        elif plan.blind:
+            starts, finest = block_search(search, plan.blind, self.generator, deadline), 0.1
         elif copies > 1:
             starts, finest = self._scattered(search), 0.1
         else:
@@ -92,7 +103,8 @@ class Attack:
         # Copies differ in how soft their smoothing is, and in how far they first jump.
         soft, far = self._uniform(2, len(starts), 1)
         slope = Slope(search.objective, targets, 0.2 * 0.02**soft if copies > 1 else 0.15)
-        record, summit = auto_climb(search, starts, steps, slope, 2 * finest**far, deadline)
+        first_step = _POLISHING_STEP if plan.blind else 2 * finest**far
+        record, summit = auto_climb(search, starts, plan.steps, slope, first_step, deadline)
         reached = _targets(search, record.points)
         if targets is not None:
             reached = reached.scatter(1, targets[:, None], summit.scores)

@@ -184,3 +184,15 @@ p = foreach k . forall t in typos (texts ! k) . f t ! 0 <= 3
     assert report.witnesses == {1: {"t": "bbbbb"}}
     assert set(seen) <= {text for texts in neighbours.values() for text in texts}
     assert "<td>vacuous</td>" in report._repr_html_()
+
+
+@pytest.mark.parametrize("shape", [[50], [8, 8], [3, 6, 6], [6, 6, 3]])
+def test_a_network_without_gradients_is_still_falsified(shape):
+    spec = f"""
+@network
+f : Tensor Real {shape} -> Real
+@property
+p = forall x . 0 <= x <= 1 => f x < 0.9
+"""
+    claim = compile_spec(source=spec)["p"].bind(f=lambda x: x.flatten(1).round().mean(1))
+    assert falsify(claim).witnesses[0]["x"].round().mean() >= 0.9

@@ -24,13 +24,15 @@ class Rates(NamedTuple):
 
 def rates_of(claim: Property, prove_seconds: float, seed: int) -> Rates | None:
     """`None` if every row is vacuous. The attack has no time limit, which would flatter it."""
-    reports = [_whole(falsify(claim, seed=seed))]
+    reports, unknown = [], None
+    if prove_seconds:
+        reports = [_whole(verify(claim, timeout=prove_seconds, budget=prove_seconds, seed=seed))]
+        unknown = [row for row, verdict in enumerate(reports[0].verdicts) if verdict == "unknown"]
+    if unknown != []:
+        reports.append(_whole(falsify(claim, seed=seed, rows=unknown)))
     rows = [row for row, vacuous in enumerate(reports[0].vacuous) if not vacuous]
     if not rows:
         return None
-    if prove_seconds and any(reports[0].verdicts[row] == "unknown" for row in rows):
-        proofs = verify(claim, timeout=prove_seconds, budget=prove_seconds, seed=seed)
-        reports.append(_whole(proofs))
     violated = {row for row in rows if any(r.verdicts[row] == "violated" for r in reports)}
     proved = sum(any(r.verdicts[row] == "proved" for r in reports) for row in rows) / len(rows)
     witnesses = {row: w for r in reports for row, w in r.witnesses.items() if row in violated}

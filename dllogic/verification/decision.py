@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import methodcaller
 
 import torch
@@ -120,19 +120,25 @@ class Decision:
         by_row, by_case = ((move(keys) if move else keys).flatten() for move in moves)
         return by_row, by_case
 
-    def work(self) -> Iterator[Tensor]:
+    def work(self, only: Sequence[int] | None = None) -> Iterator[Tensor]:
         """Cheap to dear. Yields which rows are decided, whenever that may have changed."""
         stages: list[Callable[[Findings], Iterator[None]]] = [
             methodcaller("search", QUICK),
             *[methodcaller("prove")] * self.effort.proving,
             methodcaller("search", THOROUGH),
         ]
+        asked = torch.tensor(
+            () if only is None else only, dtype=torch.long, device=self.scope.target.device
+        )
         keys = [self.row_of_case(found) for found in self.findings]
 
         def decided() -> Tensor:
             true, false = self.verdicts()
+            wanted = ~(true | false)
+            if only is not None:
+                wanted &= torch.zeros_like(wanted).index_fill(0, asked, True)
             for found, (rows, cases) in zip(self.findings, keys, strict=True):
-                needed = torch.zeros_like(found.wanted).index_fill(0, rows[~(true | false)], True)
+                needed = torch.zeros_like(found.wanted).index_fill(0, rows[wanted], True)
                 found.wanted = needed[cases]
             return true | false
 

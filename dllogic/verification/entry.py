@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -29,13 +29,14 @@ def falsify(
     budget: float | None = None,
     seed: int = 0,
     progress: Progress | None = None,
+    rows: Sequence[int] | None = None,
 ) -> Report:
     """Search every row for a witness, and replay each one found on the exact reading.
 
     The search makes a fixed effort, which `timeout` (seconds per row) and `budget` (seconds in
     all) can only cut short. A row without a witness is "unknown".
     """
-    return _decide(claim, False, timeout, budget, seed, progress)
+    return _decide(claim, False, timeout, budget, seed, progress, rows)
 
 
 def verify(
@@ -45,12 +46,14 @@ def verify(
     budget: float | None = None,
     seed: int = 0,
     progress: Progress | None = None,
+    rows: Sequence[int] | None = None,
 ) -> Report:
     """Prove or refute every row, within `timeout` seconds each and `budget` seconds in all.
 
-    Ctrl-C returns the verdicts so far, in a report that is marked `interrupted`.
+    `rows` limits the work to those, say to the ones that an earlier run left unknown. Ctrl-C
+    returns the verdicts so far, in a report that is marked `interrupted`.
     """
-    return _decide(claim, True, timeout, budget, seed, progress)
+    return _decide(claim, True, timeout, budget, seed, progress, rows)
 
 
 def _decide(
@@ -60,6 +63,7 @@ def _decide(
     budget: float | None,
     seed: int,
     progress: Progress | None,
+    only: Sequence[int] | None,
 ) -> Report:
     if not timeout > 0 or not (budget is None or budget > 0):
         raise InputError("`timeout` and `budget` must be positive numbers of seconds")
@@ -67,7 +71,10 @@ def _decide(
     with claim.running(exact=True) as (program, frame):
         (rows, body), context, device = program.formula, frame.context, program.scope.target.device
         count = math.prod(axis.size for axis in rows)
-        context.deadline = started + min(timeout * count, budget or math.inf)
+        asked = range(count) if only is None else only
+        if not all(0 <= row < count for row in asked):
+            raise InputError(f"`rows` must lie between 0 and {count - 1}")
+        context.deadline = started + min(timeout * len(asked), budget or math.inf)
         wide = all(network.dtype == torch.float64 for network in context.networks.values())
         precision = torch.float64 if wide else torch.float32
         generator = torch.Generator(device).manual_seed(seed)
@@ -80,15 +87,15 @@ def _decide(
         with evaluating(context.networks.values()), torch.autocast(device.type, enabled=False):
             decision, interrupted = Decision(program.scope, frame, body, rows, effort), False
             try:
-                for decided in decision.work():
+                for decided in decision.work(only):
                     if progress:
                         progress(int(decided.sum()), count)
             except KeyboardInterrupt:
                 interrupted = True
-            return _report(claim.name, decision, interrupted)
+            return _report(claim.name, decision, interrupted, set(asked))
 
 
-def _report(name: str, decision: Decision, interrupted: bool) -> Report:
+def _report(name: str, decision: Decision, interrupted: bool, asked: set[int]) -> Report:
     true, false = (side.tolist() for side in decision.verdicts())
     verdicts: list[Verdict] = [
         "proved" if t else "violated" if f else "unknown" for t, f in zip(true, false, strict=True)
@@ -98,6 +105,11 @@ def _report(name: str, decision: Decision, interrupted: bool) -> Report:
         why = "interrupted" if interrupted else "timed out"
     else:
         why = "the search found no witness" if decision.findings else NOT_FINITE
+    skipped = (
+        row for row, verdict in enumerate(verdicts) if verdict == "unknown" and row not in asked
+    )
+    for row in skipped:
+        notes[row] = "not among `rows`"
     rows = list(zip(verdicts, notes, strict=True))
     methods = ["" if verdict == "unknown" else note or "evaluation" for verdict, note in rows]
     reasons = [note or why if verdict == "unknown" else "" for verdict, note in rows]

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from dllogic import SpecError, compile_spec, falsify, verify
+from dllogic import InputError, SpecError, compile_spec, falsify, verify
 from dllogic.samplers import PGD, Bounds
 from dllogic.verification import points
 from tests.small import claim_of, constant, digits, linear, mlp
@@ -196,3 +196,13 @@ p = forall x . 0 <= x <= 1 => f x < 0.9
 """
     claim = compile_spec(source=spec)["p"].bind(f=lambda x: x.flatten(1).round().mean(1))
     assert falsify(claim).witnesses[0]["x"].round().mean() >= 0.9
+
+
+def test_only_the_rows_asked_for_are_worked_on():
+    formula = "(foreach k . forall x . 0 <= x <= c ! k => f [x] ! 0 <= 2 : Vector Bool 3)"
+    claim = claim_of(formula, 1, 1, "@dataset\nc : Tensor Real [3]").bind(f=IDENTITY, c=[1, 3, 3])
+    report = verify(claim, rows=[0, 2])
+    assert report.verdicts == ["proved", "unknown", "violated"]
+    assert report.reasons[1] == "not among `rows`"
+    with pytest.raises(InputError, match="between 0 and 2"):
+        verify(claim, rows=[3])

@@ -40,6 +40,8 @@ THOROUGH = (
 # those are small, each gets more starts, and each start is the best of many draws.
 _CHEAP_ELEMENTS, _MOST_STARTS, _DRAWS, _FEW_INPUTS = 2**13, 256, 32, 32
 _SCATTER_STEPS, _POLISHING_STEP = 2, 0.4
+# Where every row seems near, a round keeps to this much work, and spends it on the nearest aims.
+_MOST_STEPS_PER_ROW, _AFFORDABLE_AIMS, _TRIES_PER_STEP = 200, 32, 3
 _BATCHES_PER_BUDGET = 8  # small batches stay in the cache, and let settled rows drop out sooner
 
 
@@ -81,9 +83,14 @@ class Attack:
         if not plan.targets:
             return rows, None
         heights, targets = self.heights[rows].topk(min(plan.targets, choices), 1)
-        far = heights / self.origin[rows].gather(1, targets) >= plan.within
+        shares = (heights / self.origin[rows].gather(1, targets)).nan_to_num(0)
         # The centre of a few wide inputs says little about the rest of them.
-        near = heights.isfinite() & (~far | self.few_inputs)
+        near = heights.isfinite() & ((shares < plan.within) | self.few_inputs)
+        cost = plan.copies * (plan.steps + plan.blind // _TRIES_PER_STEP)
+        most = max(_AFFORDABLE_AIMS, _MOST_STEPS_PER_ROW * len(rows) // cost)
+        if near.sum() > most:
+            ranks = shares.masked_fill(~near, torch.inf).flatten().argsort().argsort()
+            near &= ranks.view_as(near) < most
         aimed = choices > 1 and not plan.blind
         return rows[:, None].expand_as(near)[near], targets[near] if aimed else None
 

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dllogic.convolution import is_grey, pulled_back
+
 
 class Scale(NamedTuple):
     """Elementwise multiplication."""
@@ -82,9 +84,13 @@ class Convolution(NamedTuple):
         return y.reshape(*x.shape[:2], -1)
 
     def pull(self, y: Tensor) -> Tensor:
+        images = y.reshape(-1, *self.target)
+        if is_grey(self.weight[0], self.groups):
+            window = self.stride, self.padding, self.dilation
+            x = pulled_back(images, self.weight[0], self.source[1:], *window)
+            return x.reshape(*y.shape[:2], -1)
         axes = self.source[1:], self.weight.shape[3:], self.stride, self.padding, self.dilation
         unread = [(n + 2 * p - d * (k - 1) - 1) % s for n, k, s, p, d in zip(*axes, strict=True)]
-        images = y.reshape(-1, *self.target)
         transpose = _TRANSPOSE[len(self.stride) - 1]
         x = transpose(
             images,

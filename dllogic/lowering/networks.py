@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 
+from dllogic.convolution import quick_gradients
 from dllogic.core.graph import Shape
 from dllogic.errors import BindingError
 from dllogic.samplers.search import points_per_call
@@ -41,6 +42,12 @@ class Network:
     def weights(self) -> list[Tensor]:
         """As they were when first asked for. No value depends on this list being current."""
         return [] if self.module is None else list(self.module.parameters())
+
+    @cached_property
+    def convolutions(self) -> list[nn.Module]:
+        """Like `weights`, a matter of speed alone."""
+        layers = () if self.module is None else self.module.modules()
+        return [layer for layer in layers if isinstance(layer, nn.Conv2d)]
 
     def __call__(self, *inputs: Tensor) -> Sequence[Tensor]:
         rows = inputs[0].shape[0]
@@ -130,13 +137,13 @@ def evaluating(networks: Collection[Network]) -> Iterator[None]:
 
 
 @contextmanager
-def searching(networks: Collection[Network]) -> Iterator[None]:
-    """As `evaluating`, but with gradients for the inputs. Frozen weights make those cheaper."""
+def frozen(networks: Collection[Network]) -> Iterator[None]:
+    """As `evaluating`, and with weights that need no gradient, so that the inputs' is cheaper."""
     weights = [w for network in networks for w in network.weights if w.requires_grad and w.is_leaf]
     for weight in weights:
         weight.requires_grad = False
     try:
-        with evaluating(networks), torch.enable_grad():
+        with evaluating(networks), quick_gradients(c for n in networks for c in n.convolutions):
             yield
     finally:
         for weight in weights:

@@ -18,7 +18,7 @@ from dllogic.geometry.pieces import Rows
 from dllogic.lowering.certified import Certifier
 from dllogic.lowering.connectives import DISJUNCTIONS
 from dllogic.lowering.covers import Cover, CoverBuilder, Patch, samples_outer_variable
-from dllogic.lowering.networks import evaluating, searching
+from dllogic.lowering.networks import evaluating, frozen
 from dllogic.lowering.quantifiers import Chosen, Quantifier, highest_per_case, record
 from dllogic.lowering.scopes import POINT, Frame, Scope, Step
 from dllogic.lowering.values import value
@@ -150,7 +150,7 @@ class RealQuantifier(Quantifier):
 
     def _sample(self, frame: Frame, sampler: Any, patch: Patch) -> Samples:
         search = self.search(frame, patch)
-        with searching(frame.context.networks.values()):
+        with frozen(frame.context.networks.values()), torch.enable_grad():
             answer = sampler(search)
         points, average = answer if isinstance(answer, Samples) else (answer, False)
         rows, size = patch.region.lower.shape

@@ -13,7 +13,7 @@ import torch
 from dllogic.api import Property
 from dllogic.bounds import Unsupported
 from dllogic.errors import InputError
-from dllogic.lowering.networks import evaluating
+from dllogic.lowering.networks import frozen
 from dllogic.verification.decision import Decision, check_decidable
 from dllogic.verification.findings import NOT_FINITE, Effort
 from dllogic.verification.report import Report, Verdict
@@ -84,7 +84,7 @@ def _decide(
         except Unsupported as error:
             reasons, blank = [str(error)] * count, [""] * count
             return Report(claim.name, ["unknown"] * count, {}, blank, reasons, [False] * count)
-        with evaluating(context.networks.values()), torch.autocast(device.type, enabled=False):
+        with frozen(context.networks.values()), torch.autocast(device.type, enabled=False):
             decision, interrupted = Decision(program.scope, frame, body, rows, effort), False
             try:
                 for decided in decision.work(only):

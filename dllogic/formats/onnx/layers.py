@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from dllogic.convolution import conv2d
 from dllogic.formats.limits import MAX_TENSOR_ELEMENTS, require_size
 from dllogic.formats.onnx.builder import Builder, Call, Constant, Flow, Value
 from dllogic.formats.onnx.network import Slot
 from dllogic.formats.onnx.tensors import broadcast, permute
 
-_CONVOLUTIONS = {1: functional.conv1d, 2: functional.conv2d, 3: functional.conv3d}
+_CONVOLUTIONS = {1: functional.conv1d, 2: conv2d, 3: functional.conv3d}
 _MAX_POOLS = {1: functional.max_pool1d, 2: functional.max_pool2d, 3: functional.max_pool3d}
 _MEAN_POOLS = {1: functional.avg_pool1d, 2: functional.avg_pool2d, 3: functional.avg_pool3d}
 

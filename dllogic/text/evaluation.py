@@ -22,6 +22,7 @@ from dllogic.text.words import Antonyms
 from dllogic.training.job import Assessment, Section
 
 _ROWS_MAPPED = 60
+_ROWS_SCORED_EACH_EPOCH = 2000
 
 
 @dataclass(kw_only=True)
@@ -40,18 +41,19 @@ class Evaluation:
     #: What the last full assessment found.
     found: dict[str, Attack] = field(default_factory=dict)
 
-    def scores(self) -> dict[str, float]:
+    def scores(self, rows: int | None = None) -> dict[str, float]:
         """The accuracy, or the mean squared error, on clean texts and under each noise."""
         measure = "accuracy" if self.classes else "squared error"
-        figures = {measure: self._score(self.items)}
+        items = self.items[:rows]
+        figures = {measure: self._score(items)}
         for name, noise in self.noisy.items():
             random = Random(noise.seed)
-            figures[f"{name} {measure}"] = self._score([noise.draw(x, random) for x in self.items])
+            figures[f"{name} {measure}"] = self._score([noise.draw(x, random) for x in items])
         return figures
 
     def monitor(self, rows: int, seconds: float) -> dict[str, float]:
-        pair = self._trade_off()
-        return self.scores() | _rates({name: self._attack(name, rows, seconds) for name in pair})
+        found = {name: self._attack(name, rows, seconds) for name in self._trade_off()}
+        return self.scores(_ROWS_SCORED_EACH_EPOCH) | _rates(found)
 
     def assess(
         self, history: Sequence[Mapping[str, float]], rows: int, seconds: float
@@ -80,10 +82,10 @@ class Evaluation:
         return [self.classes[target] for target in self.targets]
 
     def _score(self, items: Sequence[Item]) -> float:
-        outputs = predictions(self.model, items)
+        outputs, targets = predictions(self.model, items), self.targets[: len(items)]
         if self.classes:
-            return is_right(outputs, self.targets).double().mean().item()
-        return (outputs[:, 0] - torch.tensor(self.targets)).square().mean().item()
+            return is_right(outputs, targets).double().mean().item()
+        return (outputs[:, 0] - torch.tensor(targets)).square().mean().item()
 
     def _is_obstinate(self, name: str) -> bool:
         return name.startswith("antonym") or isinstance(self.attacks[name], Antonyms)

@@ -24,6 +24,7 @@ def main():
     parser.add_argument("test", type=Path)
     parser.add_argument("--neutral", required=True, help="the class that antonyms need not change")
     parser.add_argument("--rows", type=int, default=1000, help="test rows that are attacked")
+    parser.add_argument("--draws", type=int, help="also certify SAFER's vote, with this many a row")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     args = parser.parse_args()
     if "DLLOGIC_DATA" in os.environ:
@@ -33,13 +34,16 @@ def main():
     for seed in range(args.seeds):
         for method in runs:
             example, overrides = METHODS[method]
+            # Every row is attacked, however busy the machine.
+            text = {"test": str(args.test.resolve()), "seconds": 86400}
+            if method == "SAFER":
+                text["draws"] = args.draws
             figures, _ = run(
                 args,
                 method,
                 example,
                 seed,
-                # Every row is attacked, however busy the machine.
-                {"test": str(args.test.resolve()), "seconds": 86400},
+                text,
                 data=args.train.resolve(),
                 parameter={"neutral": args.neutral},
                 evaluation_rows=args.rows,
@@ -47,7 +51,8 @@ def main():
             )
             runs[method].append(figures)
 
-    print_table(runs, ["accuracy", *ATTACKS, "smoothed accuracy", "statistically certified"])
+    smoothed = ["smoothed accuracy", "statistically certified"] if args.draws else []
+    print_table(runs, ["accuracy", *ATTACKS, *smoothed])
     print(
         f"\nPer cent; trained on {args.train.name}, attacked on the first {args.rows} rows of "
         f"{args.test.name}: synonyms(senses=1, rate=1) and antonyms(edits=1), 2000 queries a row."

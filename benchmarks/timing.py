@@ -45,15 +45,22 @@ def data_folder():
     return Path(os.environ["DLLOGIC_DATA"]).resolve()
 
 
+# A process inherits its parent's peak memory, so a small one in between does the measuring.
+_MEASURE = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - started} {usage.ru_maxrss} {os.waitstatus_to_exitcode(status)}")
+"""
+
+
 def timed_command(command, **options):
     """Seconds, peak resident megabytes, exit status and output of a command."""
-    started = time.perf_counter()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(list(map(str, command)), **pipes, **options) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    return time.perf_counter() - started, usage.ru_maxrss / 1024, process.returncode, output
+    command = [sys.executable, "-S", "-c", _MEASURE, *map(str, command)]
+    lines = subprocess.run(command, check=True, **pipes, **options).stdout.splitlines()
+    seconds, kilobytes, status = lines.pop().split()
+    return float(seconds), int(kilobytes) / 1024, int(status), "\n".join(lines)
 
 
 def print_table(header, rows):

@@ -141,7 +141,8 @@ class Options:
         skipped = ("out", "resume", "overwrite", "quiet", "base")
         table = {k: v for k, v in asdict(self).items() if k not in skipped}
         table["text"] = _anchored(table["text"], Path(self.base))
-        return _with_paths_from(Path(), {k: v for k, v in table.items() if v not in (None, {}, [])})
+        given = {k: v for k, v in table.items() if v not in ({}, [])}
+        return _with_paths_from(Path(), _without_none(given))
 
 
 def read_config(path: str | os.PathLike[str]) -> Options:
@@ -163,6 +164,12 @@ def options_from(config: str | os.PathLike[str] | None, values: Mapping[str, obj
         saved = Path(given.out) / "config.toml"
         config = saved if saved.exists() else None
     return given if config is None else read_config(config).updated(values)
+
+
+def _without_none(table: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML has no None. Leaving the key out means the same."""
+    kept = {key: value for key, value in table.items() if value is not None}
+    return {k: _without_none(v) if isinstance(v, dict) else v for k, v in kept.items()}
 
 
 def _with_paths_from(base: Path, table: dict[str, Any]) -> dict[str, Any]:

@@ -86,3 +86,9 @@ def test_a_broken_config_names_its_line(tmp_path):
     (tmp_path / "a.toml").write_text("seed = 1\nepochs = \n")
     with pytest.raises(InputError, match=r"a\.toml.*line 2"):
         read_config(tmp_path / "a.toml")
+
+
+def test_an_option_that_python_unsets_is_left_out_of_the_saved_config():
+    text = {"draws": None, "attacks": {"typos": {"name": "typos", "only": None}}}
+    options = Options(text={"draws": 10}).updated({"text": text})
+    assert options.as_table()["text"] == {"attacks": {"typos": {"name": "typos"}}}

@@ -1,6 +1,7 @@
 """Dispatch to a command, importing that command alone so that start-up stays quick."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -19,7 +20,7 @@ COMMANDS = {
     "lsp": "serve diagnostics, types and definitions to an editor",
 }
 
-FINE, VIOLATED, BAD_INPUT, UNKNOWN, INTERRUPTED = 0, 1, 2, 3, 130
+FINE, VIOLATED, BAD_INPUT, UNKNOWN, INTERRUPTED, UNREAD = 0, 1, 2, 3, 130, 141
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -39,7 +40,13 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
-        return int(args.run(args))
+        status = int(args.run(args))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # The reader has seen enough, as `head` does. Python would complain again as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return UNREAD
     except (InputError, OSError) as error:
         print(error if isinstance(error, SpecError) else f"error: {error}", file=sys.stderr)
         return BAD_INPUT

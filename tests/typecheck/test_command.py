@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -44,3 +45,12 @@ def test_check_imports_nothing_heavy():
     modules = set(result.stdout.decode().split())
     assert "dllogic.typecheck" in modules
     assert not modules & {"torch", "numpy", "rich", "lark", "dataclasses"}
+
+
+def test_a_reader_that_leaves_early_is_no_error_to_print():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "dllogic", "explain", "dllogic:robustness"]
+    run = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (run.returncode, run.stderr) == (141, b"")

@@ -26,7 +26,7 @@ from dllogic.training.tasks import Classification, Keep, Task
 from dllogic.typecheck.signatures import Resource
 
 _SWEPT_FACTORS = (0.1, 0.5, 1.0, 1.5, 2.0)
-_SWEPT_ROWS = 100
+_SWEPT_ROWS = 50
 _SWEPT_SECONDS = 1.0
 _OVERLAP_ROWS = 300
 

@@ -13,7 +13,11 @@ from dllogic.formats.onnx.builder import Builder, Call, Constant, Flow, Value
 from dllogic.formats.onnx.network import Slot
 from dllogic.formats.onnx.tensors import broadcast, permute
 
-_CONVOLUTIONS = {1: functional.conv1d, 2: conv2d, 3: functional.conv3d}
+_CONVOLUTIONS: dict[int, Callable[..., torch.Tensor]] = {
+    1: functional.conv1d,
+    2: conv2d,
+    3: functional.conv3d,
+}
 _MAX_POOLS = {1: functional.max_pool1d, 2: functional.max_pool2d, 3: functional.max_pool3d}
 _MEAN_POOLS = {1: functional.avg_pool1d, 2: functional.avg_pool2d, 3: functional.avg_pool3d}
 

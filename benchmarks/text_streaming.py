@@ -1,12 +1,11 @@
 """The peak memory of one streamed epoch over SST-2's training set, and over ten copies of it."""
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from text_runs import public_text
+from timing import timed_command
 
 
 def peak_megabytes(folder, copies):
@@ -18,10 +17,10 @@ def peak_megabytes(folder, copies):
     command += ["--data", rows, "--epochs", "1", "--out", folder / f"run{copies}"]
     for option in (f"test:{data / 'dev.csv'}", "streaming:true", "model:bow", "attacks:{}"):
         command += ["--text", option]
-    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    _, megabytes, status, output = timed_command(command)
     if status:
-        raise SystemExit("training failed")
-    return usage.ru_maxrss / 1024
+        raise SystemExit(f"training failed:\n{output}")
+    return megabytes
 
 
 if __name__ == "__main__":

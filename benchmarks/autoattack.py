@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import torch
-from handwritten import accuracy, images_of
+from handwritten import DEVICE, accuracy, images_of
 
 from dllogic.formats.networks import load_network
 
@@ -24,7 +24,7 @@ folder, epsilon, version = sys.argv[1], float(sys.argv[2]), sys.argv[3]
 network = torch.export.load(f"{folder}/model.pt2").module().requires_grad_(False)
 images, labels = torch.load(f"{folder}/data.pt")
 model = lambda x: network(x.reshape(-1, *images.shape[1:]))
-attack = AutoAttack(model, norm="Linf", eps=epsilon, seed=0, version="standard", device="cpu")
+attack = AutoAttack(model, norm="Linf", eps=epsilon, seed=0, device=images.device)
 if version == "gradient":
     attack.attacks_to_run = ["apgd-ce", "apgd-t"]
 started = time.perf_counter()
@@ -74,7 +74,7 @@ def main():
     parser.add_argument("--epsilon", type=float, default=0.1)
     add_attack_arguments(parser)
     args = parser.parse_args()
-    model, (_, _, images, labels) = load_network(args.model).eval(), images_of(args.data)
+    model, (_, _, images, labels) = load_network(args.model).to(DEVICE).eval(), images_of(args.data)
     first = images[: args.rows], labels[: args.rows]
     robust, _ = autoattack(model, *first, args.epsilon, args.attack)
     print(f"clean: {accuracy(model, images, labels):.2%} of {len(images):,} test images")

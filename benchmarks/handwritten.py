@@ -9,6 +9,9 @@ from torch.nn.functional import cross_entropy
 
 from dllogic.vision import load_images
 
+# Where the trainer runs, and so where its yardsticks must.
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
 
 def data_source(name):
     """The folder `name` under DLLOGIC_DATA if there is one, and otherwise the download."""
@@ -17,7 +20,8 @@ def data_source(name):
 
 
 def images_of(name):
-    return load_images(data_source(name))
+    images = load_images(data_source(name))
+    return images._make(part.to(DEVICE) for part in images)
 
 
 def pgd(model, images, labels, epsilon, steps=10):
@@ -38,9 +42,10 @@ def adversarial_loss(model, images, labels, epsilon, steps=10):
 def baseline_loop(model, images, labels, epsilon, epochs=3, loss=adversarial_loss):
     """One-cycle Adam (peak 3e-3) on batches of 128, with epsilon ramped over 30 % of the steps."""
     steps = epochs * ceil(len(images) / 128)
-    optimiser = torch.optim.Adam(model.parameters())
+    optimiser = torch.optim.Adam(model.to(images.device).parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 3e-3, total_steps=steps)
-    batches = (rows for _ in range(epochs) for rows in torch.randperm(len(images)).split(128))
+    orders = (torch.randperm(len(images)).to(images.device) for _ in range(epochs))
+    batches = (rows for order in orders for rows in order.split(128))
     for step, rows in enumerate(batches, 1):
         optimiser.zero_grad()
         loss(model, images[rows], labels[rows], epsilon * min(1, step / (0.3 * steps))).backward()

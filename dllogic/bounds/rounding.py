@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dllogic.bounds.curves import Box
 from dllogic.bounds.graph import Program
+from dllogic.bounds.kernels import product_error
 from dllogic.bounds.layers import Boxes, Merge, total
 from dllogic.bounds.maps import Scale
 
@@ -40,7 +41,10 @@ def linear_allowance(program: Program, name: int, boxes: Boxes) -> Tensor:
         if layer.bias is not None:
             magnitude = magnitude + layer.bias.abs()
         roundings = max(2, math.sqrt(sum(map_.fan_in for _, map_ in layer.terms)))
-        error = inherited + _error(magnitude, program.graph.nodes[other].precision, roundings)
+        precision = program.graph.nodes[other].precision
+        error = inherited + _error(magnitude, precision, roundings)
+        if share := product_error(layer, precision, magnitude.device):
+            error = error + share * magnitude
         carried[other] = torch.cat([magnitude.expand_as(error), error], 1)
     return carried[name][:, 1:]
 

@@ -11,7 +11,8 @@ from torch.overrides import TorchFunctionMode
 
 from dllogic.bounds import composites, operators, windows
 from dllogic.bounds.builder import Builder
-from dllogic.bounds.graph import Graph, ancestry
+from dllogic.bounds.graph import Graph, Program, ancestry
+from dllogic.bounds.kernels import product_error
 from dllogic.bounds.tape import Call, Slot, Tape, Unsupported, instances, substitute
 
 RULES = operators.RULES | composites.RULES | windows.RULES
@@ -195,15 +196,24 @@ def _check(
     points = points + jitter * (points.abs() + 0.1) * (rows[:, None] + 0.01) / 4
     try:
         expected = function(points.clone(), *(tensor.clone() for tensor in data))
-        values = graph.bind(data, points).values(points[:, None])
+        program = graph.bind(data, points)
+        values = program.values(points[:, None])
     except RuntimeError as error:
         raise Unsupported(f"the function cannot be run row by row: {error}") from error
     actual = values[graph.output][:, 0]
-    precisions = [node.precision for node in graph.nodes.values() if node.precision]
-    unit = max(torch.finfo(dtype).eps for dtype in (torch.float32, points.dtype, *precisions))
     scale = max(float(v.nan_to_num(0, 0, 0).abs().max()) for v in values.values() if v.numel())
     expected = torch.atleast_1d(expected)
     expected = expected.reshape(len(expected), expected[0].numel())
     fits = len(expected) in (1, len(actual)) and expected.shape[1] == actual.shape[1]
-    if not fits or ((actual - expected).abs() > unit**0.6 * scale).any():
+    if not fits or ((actual - expected).abs() > _tolerance(program, points) * scale).any():
         raise Unsupported("the function mixes its rows, is random, or leaves torch for a part")
+
+
+def _tolerance(program: Program, points: Tensor) -> float:
+    """How far rounding alone may part two runs, as a share of the largest value in them."""
+    nodes = program.graph.nodes
+    precisions = [node.precision for node in nodes.values() if node.precision]
+    unit = max(torch.finfo(dtype).eps for dtype in (torch.float32, points.dtype, *precisions))
+    written = (pair for run in program.origins.values() for pair in run.items())
+    cuts = [product_error(layer, nodes[name].precision, points.device) for name, layer in written]
+    return float(unit**0.6 + 2 * max(cuts, default=0.0))

@@ -11,6 +11,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dllogic.cli.devices import move_networks
 from dllogic.cli.main import INTERRUPTED
 from dllogic.cli.outcomes import Outcome, as_json, exit_status
 from dllogic.cli.resources import (
@@ -41,6 +42,7 @@ def configure(parser: ArgumentParser, passing: str) -> None:
     add("--timeout", type=_seconds, default=60.0, metavar="S", help="seconds per row (default: 60)")
     add("--budget", type=_seconds, metavar="S", help="seconds for the whole run")
     add("--seed", type=_seed, default=0, metavar="N", help="of the search (default: 0)")
+    add("--device", default="cpu", metavar="NAME", help="cpu (the default), cuda or cuda:N")
     add("--min-rate", type=_rate, metavar="R", help=f"pass if this share of the rows {passing}")
     add("--sweep", metavar="NAME:V1,V2", help="a table and a plot over a parameter's values")
     add("--out", type=Path, metavar="DIR", help="save the verdicts and the witnesses here")
@@ -81,6 +83,7 @@ def _tasks(args: Namespace) -> list[Task]:
     loaded = resources_from_arguments(
         declared, args, properties, {swept: texts[0]} if swept else {}
     )
+    move_networks(loaded.values(), args.device)
     tasks = []
     for chosen in properties:
         used = {name: value for name, value in loaded.items() if name in chosen.resources}

@@ -98,7 +98,7 @@ def map_section(vectors: Mapping[str, Tensor], seed: int) -> Section:
     """A t-SNE plot of equally many originals and neighbours, each joined to its original."""
     from sklearn.manifold import TSNE
 
-    stacked = np.concatenate([group.numpy() for group in vectors.values()])
+    stacked = np.concatenate([group.numpy(force=True) for group in vectors.values()])
     perplexity = min(15, (len(stacked) - 1) / 3)
     tsne = TSNE(perplexity=perplexity, metric="cosine", init="random", random_state=seed)
     groups = np.split(tsne.fit_transform(stacked), len(vectors))

@@ -32,6 +32,7 @@ from dllogic.training.job import Job
 from dllogic.training.networks import in_mode
 from dllogic.training.objective import Objective, Outcome
 from dllogic.training.optimiser import Optimiser
+from dllogic.training.options import Options
 from dllogic.training.repair import Repair
 from dllogic.training.rows import Epoch, Share
 from dllogic.training.schedules import learning_rate_factor, schedules_of, value_at
@@ -255,7 +256,8 @@ class Loop:
     def resume(self) -> None:
         checkpoint = read_checkpoint(self.folder)
         notes, now = checkpoint.notes, json.loads(json.dumps(self.state.options))
-        then = notes["options"] | {"processes": notes["processes"]}
+        # An option that is newer than the checkpoint was at its default.
+        then = Options().as_table() | notes["options"] | {"processes": notes["processes"]}
         now["processes"] = self.state.processes
         if changed := [key for key in then | now if then.get(key) != now.get(key)]:
             listed = "; ".join(f"`{k}` was {then.get(k)!r}, not {now.get(k)!r}" for k in changed)

@@ -239,3 +239,9 @@ def test_help_imports_nothing_heavy():
     )
     root = Path(__file__).parents[2]
     assert subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True) == "[]\n"
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:99"])
+def test_a_device_that_is_not_there_is_named(run, device):
+    status, _, error = run("verify", *BELOW, "-p", "1/2", "--device", device)
+    assert status == 2 and f"--device {device}: torch finds only cpu" in error

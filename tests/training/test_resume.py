@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from dllogic.errors import InputError
 from dllogic.training.checkpoints import checkpoints_in, read_checkpoint
 from dllogic.training.loop import Loop
+from dllogic.training.options import Options
 
 pytestmark = pytest.mark.usefixtures("no_outputs")
 
@@ -124,3 +125,16 @@ def test_a_loss_that_is_not_finite_names_its_property(toy):
     checkpoint = read_checkpoint(toy.folder / "run")
     assert checkpoint.notes["step"] == 6
     assert all(tensor.isfinite().all() for tensor in checkpoint.tensors.values())
+
+
+def test_a_checkpoint_from_before_an_option_existed_resumes(toy, monkeypatch):
+    table = Options.as_table
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Options, "as_table", lambda o: {k: v for k, v in table(o).items() if k != "cuda_graph"}
+        )
+        folder = killed(toy, 8)
+    assert "cuda_graph" not in read_checkpoint(folder).notes["options"]
+    with pytest.raises(InputError, match="`cuda_graph` was False, not True"):
+        toy.train(out=folder, resume=True, cuda_graph=True)
+    assert toy.train(out=folder, resume=True).history[-1]["step"] == 18

@@ -79,8 +79,7 @@ class Classification(Task):
         scores, labels = self._scores(batch[self.inputs]), batch[self.targets].flatten()
         if len(labels) != len(scores):
             raise InputError(f"classification needs one label in each row of `{self.targets}`")
-        if labels.device.type == "cpu":
-            self._check(labels, scores.shape[1])
+        self._check(labels, scores.shape[1])
         return scores, labels.to(scores.device, torch.int64)
 
 

@@ -111,7 +111,7 @@ class TensorJob(Job):
         if key == task.inputs:
             return f"label {int(values[task.targets])}"
         # A witness that is a change to the image has no class of its own.
-        image, point = values[task.inputs], values[key].cpu()
+        image, point = values[task.inputs].cpu(), values[key].cpu()
         if point.shape != image.shape or (point - image).norm() > point.norm():
             return ""
         return f"taken for {int(task.classes(point[None]))}"

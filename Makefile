@@ -1,5 +1,6 @@
 # Each target sets up what it needs in .venv, at the versions in constraints.txt.
-PYTHON ?= python3
+# The tests need onnxruntime, which has no build for a Python newer than .python-version's.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 

@@ -5,8 +5,6 @@ and this gradient can cost as much as the rest of a small network. A matrix prod
 back into the image gives the same numbers several times faster.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Pair = Sequence[int]
+type Pair = Sequence[int]
 
 
 def is_grey(weight: Tensor, groups: int) -> bool:
@@ -61,7 +59,7 @@ def conv2d(
     learns = weight.requires_grad or (bias is not None and bias.requires_grad)
     searched = torch.is_grad_enabled() and x.requires_grad and not learns
     if searched and is_grey(weight, groups) and not torch.compiler.is_compiling():
-        output: Tensor = _Frozen.apply(x, weight, bias, *window)  # type: ignore[no-untyped-call]
+        output: Tensor = _Frozen.apply(x, weight, bias, *window)
         return output
     return functional.conv2d(x, weight, bias, *window, groups)
 

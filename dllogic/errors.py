@@ -1,7 +1,5 @@
 """The errors that users see, and their one renderer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from dllogic.source import Span

@@ -1,7 +1,5 @@
 """Which job a spec needs, tensors or text, and `train`, which runs it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import fields

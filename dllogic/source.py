@@ -1,7 +1,5 @@
 """Source text, places in it, and the files that ship with the package."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

@@ -107,7 +107,7 @@ class Mean(nn.Module):
 @pytest.mark.parametrize("tf32", [True, False])
 def test_tf32_fools_no_proof(tf32, monkeypatch):
     """TF32 rounds 1.0007 up to 1.00098, so the network can exceed its exact bound."""
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", tf32)
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32" if tf32 else "ieee")
     claim = claim_of("forall x . 0 <= x <= 1.0007 => f x ! 0 <= 1.0008").bind(f=Mean().cuda())
     assert (verify(claim, timeout=2).verdicts == ["proved"]) != tf32
     roomy = claim_of("forall x . 0 <= x <= 1.0007 => f x ! 0 <= 1.01").bind(f=Mean().cuda())
@@ -122,7 +122,7 @@ def test_a_witness_replays():
 
 
 def test_the_command_line_runs_on_the_device_it_is_given(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)  # to be restored
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32")  # to be restored
     save_onnx(on_both("cnn-tiny")[0].float(), (28, 28), tmp_path / "f.onnx")
     argv = ["verify", "dllogic:robustness", "-n", str(tmp_path / "f.onnx"), "-p", "epsilon:0.002"]
     argv += ["--data", "mnist-sample#rows=:40", "--json", "--out", str(tmp_path)]

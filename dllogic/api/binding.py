@@ -1,7 +1,5 @@
 """From the values that a caller passes to the tensors, networks and sizes of one call."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +15,7 @@ from dllogic.lowering.context import Texts
 from dllogic.lowering.networks import Network
 from dllogic.typecheck.signatures import Resource, Sort
 
-Resources = Mapping[str, Resource]
+type Resources = Mapping[str, Resource]
 
 
 class Layout(NamedTuple):

@@ -1,7 +1,5 @@
 """One property's programs, made as new sizes, dtypes and devices turn up."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 

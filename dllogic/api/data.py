@@ -1,7 +1,5 @@
 """Bind data sets and parameters: convert them to tensors, and check them against their types."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,21 +1,16 @@
 """Make a property's many calls of a network look like one forward pass to its DDP wrapper."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
-
-Result = TypeVar("Result")
 
 
 class _Detour(nn.Module):
     """Stands in for the wrapped module, whose parameters and buffers it still shows."""
 
-    def __init__(self, module: nn.Module, compute: Callable[[], Result]) -> None:
+    def __init__(self, module: nn.Module, compute: Callable[[], object]) -> None:
         super().__init__()
         self.module, self.compute = module, compute
 
@@ -23,7 +18,7 @@ class _Detour(nn.Module):
         return self.compute()
 
 
-def inside_forward(
+def inside_forward[Result](
     wrappers: Sequence[DistributedDataParallel], compute: Callable[[], Result]
 ) -> Result:
     """Run `compute`, which calls the bare modules, so that its gradients are synchronised."""

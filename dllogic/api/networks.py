@@ -1,7 +1,5 @@
 """Bind networks: find the shape, dtype and device in which each wants to be called."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -19,7 +17,7 @@ from dllogic.lowering.networks import Network, evaluating, squeezed
 from dllogic.typecheck.signatures import Resource, Size, Sort
 
 #: Each network's last trial run: the function, the shapes it was offered, took and returned.
-Trials = dict[str, tuple[Any, tuple[Shape, ...], tuple[Shape, ...], tuple[Shape, ...]]]
+type Trials = dict[str, tuple[Any, tuple[Shape, ...], tuple[Shape, ...], tuple[Shape, ...]]]
 
 
 def unwrapped(declared: Resource, given: object) -> Callable[..., Any]:

@@ -1,7 +1,5 @@
 """The choices made when a spec is compiled, and which sampler each variable gets."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +15,7 @@ from dllogic.typecheck.signatures import Sort
 
 Reduction = Literal["mean", "sum", "none"]
 #: Applies a field of a logic that the spec declares: (field, operands, sizes).
-DeclaredFields = Callable[[str, Sequence[Node], Mapping[str, int]], Node]
+type DeclaredFields = Callable[[str, Sequence[Node], Mapping[str, int]], Node]
 
 
 @dataclass(frozen=True)

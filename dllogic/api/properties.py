@@ -1,7 +1,5 @@
 """A compiled property: call it for a loss, or bind it into a claim to falsify or verify."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Work out a spec's sizes from the shapes that are bound to it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from dllogic.core.graph import Shape

@@ -1,7 +1,5 @@
 """`compile_spec`, and the mapping of properties that it returns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial

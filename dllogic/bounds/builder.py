@@ -4,8 +4,6 @@ Each takes tensors of the running function and returns a stand-in of the right s
 under the tracer, so any torch call that they make on constants lands on the tape.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from itertools import accumulate
@@ -21,7 +19,7 @@ from dllogic.bounds.layers import Activation, Layer, Linear, Merge, Product
 from dllogic.bounds.maps import Convolution, Dense, Place, Scale, Select
 from dllogic.bounds.tape import Slot, Unsupported, instances, substitute
 
-Operand = Tensor | float
+type Operand = Tensor | float
 
 
 def _flat(constant: Tensor) -> Tensor:

@@ -3,8 +3,6 @@
 NaN stands for "no bound". It is what a curve gives where it may be undefined.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -135,7 +133,7 @@ class Step:
         return Line(torch.zeros_like(lower), lower), Line(torch.zeros_like(upper), upper)
 
 
-Curve = Kink | Smooth | Step
+type Curve = Kink | Smooth | Step
 
 
 def _either_sign(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,8 +5,6 @@ The choices are the slopes below ReLUs (alpha-CROWN, Xu et al. 2021), a multipli
 are mixed. Every choice is sound, so the search runs in float32 and only its result is certified.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -22,7 +20,7 @@ from dllogic.bounds.rounding import LEAST_UNIT
 from dllogic.bounds.support import Constraint, box_maximum
 
 # A kind of choice, and the layer or constraint that it belongs to. Values are [S, Q, n].
-Choices = dict[tuple[str, int], Tensor]
+type Choices = dict[tuple[str, int], Tensor]
 
 # First step sizes. Those of multipliers are relative to the coefficients that they act against.
 _RATES = {"slope": 0.3, "mix": 0.2, "split": 0.3, "constraint": 0.3}

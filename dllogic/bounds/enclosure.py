@@ -1,7 +1,5 @@
 """Differentiable upper bounds for any number of rows, in bounded memory."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal, get_args
 

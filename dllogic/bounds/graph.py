@@ -1,7 +1,5 @@
 """A traced function, and the program that it becomes once its data and parameters are read."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Kernels that compute in less than their dtype, as float32 convolutions on a GPU do by default."""
 
-from __future__ import annotations
-
 import torch
 
 from dllogic.bounds.layers import Linear
@@ -22,10 +20,6 @@ def product_error(layer: Linear, dtype: torch.dtype | None, device: torch.device
 
 
 def _setting(kernel: str, device: torch.device) -> str:
-    backends, on_gpu = torch.backends, device.type == "cuda"
-    if hasattr(backends, "fp32_precision"):  # from torch 2.9 on, the older flags may raise
-        on_cuda = backends.cudnn if kernel == "conv" else backends.cuda
-        return str(getattr(on_cuda if on_gpu else backends.mkldnn, kernel).fp32_precision)
-    if kernel == "conv":
-        return "tf32" if on_gpu and backends.cudnn.allow_tf32 else "ieee"
-    return {"high": "tf32", "medium": "bf16"}.get(torch.get_float32_matmul_precision(), "ieee")
+    on_gpu = torch.backends.cudnn if kernel == "conv" else torch.backends.cuda
+    backend = on_gpu if device.type == "cuda" else torch.backends.mkldnn
+    return str(getattr(backend, kernel).fp32_precision)

@@ -1,7 +1,5 @@
 """The four kinds of layer, each with its value, its interval rule and its linear relaxation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import NamedTuple
@@ -12,8 +10,8 @@ from torch import Tensor
 from dllogic.bounds.curves import Box, Curve
 from dllogic.bounds.maps import LinearMap
 
-Values = Mapping[int, Tensor]
-Boxes = Mapping[int, Box]
+type Values = Mapping[int, Tensor]
+type Boxes = Mapping[int, Box]
 
 
 def total(terms: Iterable[Tensor | None]) -> Tensor:
@@ -99,7 +97,7 @@ class Merge(NamedTuple):
         return self.function(values[self.left], values[self.right])
 
     def interval(self, boxes: Boxes) -> Box:
-        return Box(*map(self.function, boxes[self.left], boxes[self.right]))
+        return Box(*map(self.function, boxes[self.left], boxes[self.right], strict=True))
 
     def bends(self, boxes: Boxes) -> dict[int, Tensor]:
         return Activation(self.curve, self.operand).bends(boxes)
@@ -141,5 +139,5 @@ class Product(NamedTuple):
         return Planes(((self.left, b, b), (self.right, a, a)), -a * b - gap, gap - a * b)
 
 
-Nonlinear = Activation | Merge | Product
-Layer = Linear | Nonlinear
+type Nonlinear = Activation | Merge | Product
+type Layer = Linear | Nonlinear

@@ -4,8 +4,6 @@ Operands are [S, Q, n]: S rows or subproblems, Q vectors for each, n elements. H
 rest of the package, a leading size of 1 stands for a value that all rows share.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
@@ -154,7 +152,7 @@ class Place(NamedTuple):
         return 1
 
 
-LinearMap = Scale | Dense | Convolution | Select | Place
+type LinearMap = Scale | Dense | Convolution | Select | Place
 
 
 def dot(coefficients: Tensor, vector: Tensor) -> Tensor:

@@ -4,8 +4,6 @@ A rule takes the builder and then the operator's own arguments. Rules may call t
 those calls are traced in turn.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,8 +16,8 @@ from dllogic.bounds import curves
 from dllogic.bounds.builder import Builder, Operand
 from dllogic.bounds.tape import Slot, Unsupported
 
-Rule = Callable[..., Any]
-Axes = int | Sequence[int] | None
+type Rule = Callable[..., Any]
+type Axes = int | Sequence[int] | None
 
 # Operators that only copy elements of their first operand, which may be a list of tensors.
 MOVES = frozenset(

@@ -3,8 +3,6 @@
 The backward pass is CROWN (Zhang et al. 2018) on a general graph (Xu et al. 2020).
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -35,7 +33,7 @@ class Form(NamedTuple):
 
 
 # From a relaxation and coefficients [S, Q, n] on one layer, to upper bounds [S, Q].
-Solver = Callable[["Relaxation", int, Tensor], Tensor]
+type Solver = Callable[[Relaxation, int, Tensor], Tensor]
 
 
 def crown(relaxation: Relaxation, name: int, seed: Tensor) -> Tensor:

@@ -1,7 +1,5 @@
 """How far rounding may move a layer's result. docs/bounds.md states the model."""
 
-from __future__ import annotations
-
 import math
 
 import torch

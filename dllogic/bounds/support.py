@@ -3,8 +3,6 @@
 Any multipliers give a sound bound (weak duality), and zero gives the bound of the box alone.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import torch

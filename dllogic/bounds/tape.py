@@ -4,8 +4,6 @@ It is recorded on one row. `torch.vmap` reruns it on any number of rows, whateve
 function baked into its calls.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Records a function by running it on one row, and checks the record against the function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -65,7 +63,7 @@ def _record(function: Callable[..., Tensor], point: Tensor, data: Sequence[Tenso
             tensor.grad_fn
             and torch.autograd.grad(tensor.sum(), origin, allow_unused=True)[0] is not None
         ):
-            raise Unsupported("a part runs where it cannot be traced, as TorchScript does")
+            raise Unsupported("a part runs where it cannot be traced, as compiled code does")
     nodes = dict(enumerate(builder.nodes))
     nodes = {name: nodes[name] for name in sorted(ancestry([output], nodes))}
     slots = (slot for node in nodes.values() for slot in node.constants if slot)

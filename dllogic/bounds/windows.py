@@ -1,7 +1,5 @@
 """Rules for the operators that slide a window over an image: padding, convolution and pooling."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

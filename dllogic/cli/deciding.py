@@ -1,7 +1,5 @@
 """The options and the flow that `falsify` and `verify` share."""
 
-from __future__ import annotations
-
 import json
 import sys
 import time

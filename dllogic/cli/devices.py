@@ -1,7 +1,5 @@
 """The `--device` flag. A property runs where its networks are, and takes its data there."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from dllogic.errors import InputError
@@ -16,7 +14,7 @@ def move_networks(resources: Iterable[object], device: str) -> None:
     if (f"{device}:0" if device == "cuda" else device) not in gpus:
         raise InputError(f"--device {device}: torch finds only {', '.join(['cpu', *gpus])}")
     # A verdict is about the network in the file, whose convolutions are not cut down to TF32.
-    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.conv.fp32_precision = "ieee"  # type: ignore[attr-defined]
     for resource in resources:
         if isinstance(resource, torch.nn.Module):
             resource.to(device)

@@ -1,7 +1,5 @@
 """`dllogic explain`: regions, goals and network calls, as the compiler sees them."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
 from dllogic.cli.main import FINE

@@ -1,7 +1,5 @@
 """What a run of `falsify` or `verify` found, as counts, as JSON and as an exit status."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -35,7 +33,9 @@ class Outcome(NamedTuple):
     @property
     def rows(self) -> list[Row]:
         report = self.report
-        return list(map(Row, report.verdicts, report.methods, report.reasons, report.vacuous))
+        return list(
+            map(Row, report.verdicts, report.methods, report.reasons, report.vacuous, strict=True)
+        )
 
     @property
     def counts(self) -> dict[str, int]:

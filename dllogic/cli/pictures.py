@@ -1,7 +1,5 @@
 """The pictures of `falsify` and `verify`, as PNG."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 from itertools import groupby, islice

@@ -1,7 +1,5 @@
 """The flags that bind a spec's resources, shared by the commands that run a spec."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any

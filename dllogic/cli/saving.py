@@ -1,7 +1,5 @@
 """The files of `falsify` and `verify`: verdicts, witnesses as data and as a picture, and sweeps."""
 
-from __future__ import annotations
-
 import csv
 import json
 import re
@@ -21,7 +19,7 @@ from dllogic.formats.atomic import write_atomically
 _WIDEST_TABLE = 200  # numbers per witness
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
-Witnesses = Mapping[int, Mapping[str, Any]]
+type Witnesses = Mapping[int, Mapping[str, Any]]
 
 
 def save(outcomes: Sequence[Outcome], folder: Path | None) -> Path:

@@ -1,7 +1,5 @@
 """The verdicts as plain text."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby, islice
@@ -91,7 +89,10 @@ def _sweep(runs: Sequence[Outcome]) -> list[str]:
         counts = map(str, run.counts.values())
         table.append([run.setting[1], *counts, _percent(run.rate), f"{run.seconds:.2f}"])
     widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
-    return [f"{runs[0].name}:", *("".join(map(str.rjust, row, widths)) for row in table)]
+    return [
+        f"{runs[0].name}:",
+        *("".join(map(str.rjust, row, widths, strict=True)) for row in table),
+    ]
 
 
 def _verdict_on_rate(outcome: Outcome, min_rate: float | None) -> list[str]:

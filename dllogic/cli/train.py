@@ -109,5 +109,5 @@ def _value(text: str) -> Any:
     """As TOML would read it, except that a string needs no quotes."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
+    except tomllib.TOMLDecodeError, RecursionError:
         return text

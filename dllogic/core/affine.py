@@ -4,8 +4,6 @@ Weights, positions and offsets are themselves terms, so one reading serves every
 the parameters and the data.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial, reduce

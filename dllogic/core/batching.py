@@ -1,7 +1,5 @@
 """What can be said of a property before its sizes are known."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from itertools import count
 

@@ -3,8 +3,6 @@
 A binder's level must differ from that of every other binder which is free in its body.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -126,7 +124,7 @@ def arithmetic(op: Op, *args: Node) -> Node:
     if all(arg.op is Op.CONST for arg in args):
         columns = [arg.data if arg.shape else arg.data * math.prod(shape) for arg in args]
         with suppress(ArithmeticError, ValueError):  # left to IEEE arithmetic at run time
-            return constant(map(_ARITHMETIC[op], *columns), sort, shape)
+            return constant(map(_ARITHMETIC[op], *columns, strict=True), sort, shape)
     if op in _RIGHT_UNIT and literal(args[1]) == _RIGHT_UNIT[op]:
         return args[0]
     if op in _LEFT_UNIT and literal(args[0]) == _LEFT_UNIT[op]:

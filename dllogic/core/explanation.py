@@ -1,7 +1,5 @@
 """A property as the compiler sees it: its rows, regions, goals and network calls."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from dllogic.core import build

@@ -4,8 +4,6 @@ Equal nodes are one object, so `is` compares whole terms and a shared term is co
 Make nodes with `dllogic.core.build`, which also simplifies them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -14,7 +12,7 @@ from weakref import WeakValueDictionary
 from dllogic.source import Span
 from dllogic.typecheck.signatures import Resource, Sort
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 class Axis(NamedTuple):
@@ -34,7 +32,7 @@ class Variable(NamedTuple):
     span: Span
 
 
-Binder = Axis | Variable
+type Binder = Axis | Variable
 
 
 class Op(Enum):

@@ -1,7 +1,5 @@
 """Split each quantifier over reals into a guard, which becomes its region, and a goal."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

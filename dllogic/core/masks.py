@@ -1,7 +1,5 @@
 """Where a formula is decided without a network, and where a quantifier matters at all."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Push negation down to the comparisons, so that a logic needs no negation of its own."""
 
-from __future__ import annotations
-
 from dllogic.core import build
 from dllogic.core.graph import QUANTIFIERS, Node, Op, Relation
 from dllogic.core.masks import Masks

@@ -1,7 +1,5 @@
 """Turn repetition into axes, so that the size of a graph does not follow the length of its spec."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 

@@ -1,7 +1,5 @@
 """Core terms in the syntax of specs, with the spec's own names."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import chain, count
 

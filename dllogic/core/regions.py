@@ -1,7 +1,5 @@
 """What a guard says of its variables: a union of pieces, each a set of convex constraints."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Sort the constraints of a piece into the tensors that describe it: sides, cuts and balls."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple

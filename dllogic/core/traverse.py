@@ -1,20 +1,18 @@
 """Walks over the core graph. None uses Python's stack, so a term may be as deep as it likes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Hashable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from dllogic.core import build
 from dllogic.core.graph import QUANTIFIERS, Axis, Binder, Node, Op
 
-Key = TypeVar("Key", bound=Hashable)
-Result = TypeVar("Result")
 #: A recursive rule, written as a generator: `value = yield key` stands for the recursive call.
-Steps = Generator[Key, Result, Result]
+type Steps[Key, Result] = Generator[Key, Result, Result]
 
 
-def memoised(rule: Callable[[Key], Steps[Key, Result]]) -> Callable[[Key], Result]:
+def memoised[Key: Hashable, Result](
+    rule: Callable[[Key], Steps[Key, Result]],
+) -> Callable[[Key], Result]:
     """The function that a recursive rule defines, with each key worked out once."""
     known: dict[Key, Result] = {}
 
@@ -39,7 +37,7 @@ def memoised(rule: Callable[[Key], Steps[Key, Result]]) -> Callable[[Key], Resul
     return solve
 
 
-def each(keys: Iterable[Key]) -> Generator[Key, Any, list[Any]]:
+def each[Key: Hashable](keys: Iterable[Key]) -> Generator[Key, Any, list[Any]]:
     """Several recursive calls: `values = yield from each(keys)`."""
     results = []
     for key in keys:

@@ -1,7 +1,5 @@
 """What an editor asks about one version of a spec. Positions are offsets into its text."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 
 from dllogic.source import Source, Span

@@ -1,7 +1,5 @@
 """The language server: diagnostics, types on hover, definitions and references."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_right
 

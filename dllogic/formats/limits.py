@@ -39,7 +39,7 @@ def reading(path: Path, kind: str, limit: int = MAX_ARRAY_BYTES) -> Iterator[Non
         raise InputError(f"cannot read {path} as {kind}: it is over the limit of {limit:,} bytes")
     try:
         yield
-    except (InputError, PermissionError):
+    except InputError, PermissionError:
         raise
     except Exception as error:  # decoders of foreign bytes document no narrower family
         cause = " ".join(str(error).split())[:600].rstrip(".") or type(error).__name__

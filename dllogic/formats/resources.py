@@ -73,7 +73,7 @@ def parse_parameter(resource: Resource, text: str) -> Any:
         if port.sort is Sort.BOOL:
             return {"true": True, "false": False}[text.strip().casefold()]
         return int(text) if port.sort is Sort.INDEX else parse_real(text)
-    except (KeyError, ValueError, RecursionError):
+    except KeyError, ValueError, RecursionError:
         example = {Sort.REAL: "0.1 or 8/255", Sort.INDEX: "3", Sort.BOOL: "True"}[port.sort]
         raise BindingError(
             f"`{text}` is no value for the parameter `{resource.name}`",

@@ -4,14 +4,12 @@ A point is flat: the elements of all the variables of a quantifier, side by side
 leads with one entry per row, or with a single entry that all rows share.
 """
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
-Rows = Tensor | slice
+type Rows = Tensor | slice
 #: An equality of a guard holds if it is met to this share of the size of its terms, or of 1.
 EQUALITY_TOLERANCE = 1e-6
 

@@ -1,7 +1,5 @@
 """Linear programs over one row of a piece, for what cheaper methods leave open."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

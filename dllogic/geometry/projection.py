@@ -1,7 +1,5 @@
 """Projections onto the constraints of a piece, in a metric that makes its box a cube."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import torch

@@ -1,7 +1,5 @@
 """Non-empty convex regions, one per row, and how a search moves inside them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

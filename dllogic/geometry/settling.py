@@ -1,7 +1,5 @@
 """From constraints to a region: tighten the box, find the empty rows, and find a point inside."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 

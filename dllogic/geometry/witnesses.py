@@ -1,7 +1,5 @@
 """Make a search's points fit to report: inside their region, in the network's own precision."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import torch

@@ -1,7 +1,5 @@
 """What a logic is: a reading of comparisons and connectives, and a map from truth to loss."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from math import isfinite

@@ -48,6 +48,6 @@ def _options(text: str, arguments: str) -> dict[str, float]:
         match ast.parse(f"logic{arguments}", mode="eval").body:
             case ast.Call(func=ast.Name(), args=[], keywords=keywords):
                 return {str(k.arg): float(ast.literal_eval(k.value)) for k in keywords}
-    except (SyntaxError, ValueError, TypeError):
+    except SyntaxError, ValueError, TypeError:
         pass
     raise InputError(f"cannot read the logic `{text}`; options are numbers, as in `dl2(margin=1)`")

@@ -1,7 +1,5 @@
 """The `Bounds` sampler: read a body with each comparison at its worst over the whole region."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

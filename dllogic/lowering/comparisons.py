@@ -1,7 +1,5 @@
 """The comparisons of a quantifier's body as one plain torch function, which can be bounded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import prod

@@ -1,7 +1,5 @@
 """The operands of a connective, gathered along one last dimension."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

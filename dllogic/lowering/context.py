@@ -1,7 +1,5 @@
 """Everything that one call of a property brings to its compiled steps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """A quantifier's region for one call: convex, bounded, non-empty patches that cover it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from math import inf, isfinite
 from typing import Any, NamedTuple
@@ -103,7 +101,8 @@ class CoverBuilder:
         # A polytope takes work to settle, and is usually the same on every call.
         tensors = list(_tensors((stated, wanted)))
         before, settled = self._last.get(builder, ([], None))
-        if settled is None or not all(map(torch.equal, before, tensors)):
+        same = len(before) == len(tensors) and all(map(torch.equal, before, tensors, strict=True))
+        if settled is None or not same:
             with torch.autocast(builder.device.type, enabled=False):
                 settled = self._work_out(frame, builder, stated, wanted)
             self._last[builder] = [tensor.clone() for tensor in tensors], settled

@@ -1,7 +1,5 @@
 """A logic that a spec declares, run by the same machine as its properties."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -19,7 +17,7 @@ from dllogic.source import Span
 from dllogic.typecheck.signatures import Sort
 
 #: The step of one field of the logic, applied to operands of these shapes.
-Fields = Callable[[str, tuple[Shape, ...]], Step]
+type Fields = Callable[[str, tuple[Shape, ...]], Step]
 
 
 def compiled_fields(

@@ -3,8 +3,6 @@
 The first dimension has one entry for each case of the enclosing quantifier, or one for all.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +11,7 @@ from torch import Tensor
 
 from dllogic.core.graph import Axis
 
-Move = Callable[[Tensor], Tensor]
+type Move = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,6 @@
 Where masks decide a formula its degree is meaningless, and whatever encloses it leaves it out.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

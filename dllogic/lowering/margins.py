@@ -3,8 +3,6 @@
 A mask is infinitely true or false, so the maxima and minima leave it out by themselves.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

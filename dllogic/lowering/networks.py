@@ -1,7 +1,5 @@
 """A user's callable as the compiled steps see it, and the modes in which it is run."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -54,7 +52,7 @@ class Network:
         if rows > self._most_rows and not torch.is_grad_enabled():
             parts = zip(*(x.split(self._most_rows) for x in inputs), strict=True)
             return [torch.cat(port) for port in zip(*(self(*part) for part in parts), strict=True)]
-        return self.outputs(rows, *map(self._taken, inputs, self.input_shapes))
+        return self.outputs(rows, *map(self._taken, inputs, self.input_shapes, strict=True))
 
     def outputs(self, rows: int, *inputs: Any) -> Sequence[Tensor]:
         """Call the function on inputs as they are, and give the outputs their declared shapes."""

@@ -1,7 +1,5 @@
 """The tensors of one piece of a guard, for the cases of one call."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
@@ -20,7 +18,7 @@ from dllogic.lowering.layout import joined
 from dllogic.lowering.scopes import Frame, Scope
 from dllogic.lowering.values import value
 
-Fetch = Callable[[Node], Tensor]
+type Fetch = Callable[[Node], Tensor]
 
 
 class Stated(NamedTuple):

@@ -1,7 +1,5 @@
 """A whole property, compiled for one set of sizes, one dtype and one device."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import torch

@@ -1,7 +1,5 @@
 """What quantifiers over reals and over texts share: reading a body at the points chosen."""
 
-from __future__ import annotations
-
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """What to tell a user whose variable has no usable region."""
 
-from __future__ import annotations
-
 from math import prod
 
 import torch

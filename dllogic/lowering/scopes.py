@@ -6,8 +6,6 @@ free axes, flattened, and its samples. What does not depend on its variables is 
 enclosing scope, and so is computed once however long the search.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
@@ -43,7 +41,7 @@ POINT = Step(lambda: None, varies=True)
 
 #: A reading gives the step of a node. It asks for an operand's with `yield reading, operand`.
 Rule = Generator[tuple["Reading", Node], Step, Step]
-Reading = Callable[["Scope", Node], Rule]
+type Reading = Callable[[Scope, Node], Rule]
 Operands = Generator[tuple[Reading, Node], Step, list[Step]]
 
 

@@ -1,7 +1,5 @@
 """Quantifiers over the neighbours of a text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

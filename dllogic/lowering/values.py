@@ -1,7 +1,5 @@
 """The exact reading: the value of a term, and the truth of a formula."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from math import prod

@@ -1,7 +1,5 @@
 """Gradient ascent on an objective, with a fixed step or with Auto-PGD's."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from math import ceil, inf

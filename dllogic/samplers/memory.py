@@ -1,7 +1,5 @@
 """What a sampler carries from call to call: its random state, and where its searches ended."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import torch

@@ -1,7 +1,5 @@
 """How a variable that ranges over the neighbours of a text gets its values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
@@ -9,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 from torch import Tensor
 
 #: A `Text`, or a record of them in the order of its fields.
-Item = str | tuple[str, ...]
+type Item = str | tuple[str, ...]
 
 
 class TextObjective(Protocol):

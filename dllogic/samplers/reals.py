@@ -1,7 +1,5 @@
 """The built-in samplers of real variables."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args

@@ -5,8 +5,6 @@ A graph launches them all at once. It is recorded anew for each search, so it ca
 weights, data or parameters of an earlier one.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 
@@ -15,8 +13,8 @@ from torch import Tensor
 
 from dllogic.errors import InputError, SpecError
 
-Step = Callable[[Tensor], Tensor]
-Repeat = Callable[[Step, Tensor, int], Tensor]
+type Step = Callable[[Tensor], Tensor]
+type Repeat = Callable[[Step, Tensor, int], Tensor]
 
 # One step runs directly, and recording costs about two more.
 _FEWEST_STEPS = 5

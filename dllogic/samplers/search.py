@@ -1,7 +1,5 @@
 """What a sampler of real variables is asked, and what it answers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
@@ -87,7 +85,7 @@ class Samples(NamedTuple):
 
 
 #: A sampler may also return a plain tensor: one point per row, or several to choose from.
-Sampler = Callable[[Search], Tensor | Samples]
+type Sampler = Callable[[Search], Tensor | Samples]
 
 
 def highest(points: Tensor, scores: Tensor, copies: int) -> tuple[Tensor, Tensor]:

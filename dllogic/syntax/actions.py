@@ -1,19 +1,15 @@
 """Build the tree: one function for each alias of the grammar, given the symbols of its rule."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import groupby
 from math import isinf
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from dllogic.errors import SpecError
 from dllogic.source import Span
 from dllogic.syntax import ast
 from dllogic.syntax.limits import MAX_DIGITS
 from dllogic.syntax.tokens import Token
-
-T = TypeVar("T")
 
 _CHAINS = ({"<", "<="}, {">", ">="}, {"=="})
 
@@ -27,7 +23,7 @@ def _cover(first: Any, last: Any) -> Span:
     return Span(first.span.source, first.span.start, last.span.end)
 
 
-def _all(kind: type[T], parts: Iterable[Any]) -> tuple[T, ...]:
+def _all[T](kind: type[T], parts: Iterable[Any]) -> tuple[T, ...]:
     return tuple([part for part in parts if isinstance(part, kind)])
 
 

@@ -1,8 +1,6 @@
 """The syntax tree. Types are expressions too. Later passes key their tables by a node's `id`."""
 
-from __future__ import annotations
-
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from dllogic.source import Span
 from dllogic.syntax.tokens import Token
@@ -102,7 +100,7 @@ class Projection(NamedTuple):
     field: Name
 
 
-Expr: TypeAlias = (
+type Expr = (
     Name
     | Number
     | Apply

@@ -1,7 +1,5 @@
 """A Pygments lexer for specs, on the parser's own scanner."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

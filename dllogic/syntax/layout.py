@@ -1,7 +1,5 @@
 """The one rule of layout: a token in column 1 starts a declaration."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from dllogic.syntax.tokens import Token

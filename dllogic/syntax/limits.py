@@ -1,7 +1,5 @@
 """How large a spec may be. docs/language.md states these limits."""
 
-from __future__ import annotations
-
 import gc
 import sys
 from _thread import allocate_lock

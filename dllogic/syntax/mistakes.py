@@ -1,7 +1,5 @@
 """Say what went wrong in a user's terms, and notice what parses but is easily misread."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import Any

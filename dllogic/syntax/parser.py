@@ -1,7 +1,5 @@
 """Run the LALR tables on each declaration, so that an error in one spares the others."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Find a spec and read its text."""
 
-from __future__ import annotations
-
 import os
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path

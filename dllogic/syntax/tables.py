@@ -4,8 +4,6 @@ Importing Lark takes longer than checking a spec, so it runs only when the gramm
 `python -m dllogic.syntax` rewrites the JSON.
 """
 
-from __future__ import annotations
-
 import json
 from binascii import crc32
 from functools import cache

@@ -1,7 +1,5 @@
 """Cut text into the terminals of the grammar."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import NamedTuple

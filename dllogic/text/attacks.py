@@ -1,7 +1,5 @@
 """Attack success rates, from `falsify` on the shipped spec `text/robustness`."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -15,7 +13,7 @@ from dllogic.api import Spec, compile_spec
 from dllogic.samplers.neighbours import Item, is_isolated
 from dllogic.verification import falsify
 
-Network = Callable[[Sequence[Item]], Tensor]
+type Network = Callable[[Sequence[Item]], Tensor]
 
 _ROWS_AT_ONCE = 256
 _TEXTS_AT_ONCE = 2048

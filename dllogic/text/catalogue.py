@@ -1,7 +1,5 @@
 """Neighbourhoods and samplers by name, as flags and configuration files give them."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Mapping
 from dataclasses import fields
@@ -69,7 +67,7 @@ def _split(description: object) -> tuple[str, dict[str, Any]]:
                 return _split(call)
             if isinstance(call, str):
                 return call, {}
-        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        except SyntaxError, ValueError, TypeError, RecursionError, MemoryError:
             pass
     raise InputError(
         f"cannot read {description!r:.100}; write a name with any options, as in "

@@ -1,7 +1,5 @@
 """Labelled texts: columns, classes, the split into training and test rows, and streaming."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from math import isfinite
@@ -132,7 +130,7 @@ def _rating(label: Any, place: str) -> float:
     try:
         if isfinite(rating := float(label)):
             return rating
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"{place}: the rating {label!r:.40} is not a number")
 

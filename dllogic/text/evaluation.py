@@ -1,7 +1,5 @@
 """How a text model does on the test rows: clean, under noise, under attack, and smoothed."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """A text spec, a model and a corpus, as a job for the training loop."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace

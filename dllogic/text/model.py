@@ -1,7 +1,5 @@
 """A Hugging Face encoder as the networks of a spec: scores, a vector, and a masked-word loss."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path

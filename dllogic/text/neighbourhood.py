@@ -1,7 +1,5 @@
 """What the built-in neighbourhoods share: a budget, a seed, and the choice of sampler."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields

@@ -1,7 +1,5 @@
 """The text sections of a run's report. Users' texts are escaped here."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
@@ -28,7 +26,7 @@ _INSERTED = "<ins style='background:#cfc;color:#000'>{}</ins>"
 
 def highlighted(original: Item, changed: Item) -> str:
     """HTML that shows which words differ."""
-    return "<br>".join(map(_highlighted, parts(original), parts(changed)))
+    return "<br>".join(map(_highlighted, parts(original), parts(changed), strict=True))
 
 
 def _highlighted(original: str, changed: str) -> str:

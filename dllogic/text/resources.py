@@ -1,7 +1,5 @@
 """The resources of a text spec, from the references that `falsify` and `verify` are given."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from itertools import islice
 from pathlib import Path

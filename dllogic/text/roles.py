@@ -1,7 +1,5 @@
 """What each resource of a text spec stands for in a run."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

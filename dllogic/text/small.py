@@ -1,7 +1,5 @@
 """Small models to train from scratch, on a vocabulary learnt from the training texts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """SAFER (Ye, Gong and Liu, 2020): a vote over redrawn texts, and its certificate."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from math import prod

@@ -1,7 +1,5 @@
 """What `falsify` and `verify` add for text: attack success rates, and certificates."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

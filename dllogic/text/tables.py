@@ -1,7 +1,5 @@
 """Rows of named columns, from a file or from the Hugging Face hub."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +10,7 @@ from dllogic.errors import InputError, did_you_mean
 from dllogic.formats.data import read_table
 
 #: A row's place, for messages, and its values by column.
-Row = tuple[str, Mapping[str, Any]]
+type Row = tuple[str, Mapping[str, Any]]
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 _BUILDERS = {".jsonl": "json", ".ndjson": "json", ".json": "json", ".parquet": "parquet"}

@@ -1,7 +1,5 @@
 """Neighbourhoods of typing errors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache

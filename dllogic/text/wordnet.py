@@ -1,13 +1,11 @@
 """English synonyms and antonyms from WordNet, in the part of speech and inflection of a word."""
 
-from __future__ import annotations
-
 from functools import cache, lru_cache
 from typing import Any, Literal
 
 from dllogic.errors import InputError
 
-Relation = Literal["synonyms", "antonyms"]
+type Relation = Literal["synonyms", "antonyms"]
 
 _PARTS_OF_SPEECH = {"NOUN": "n", "VERB": "v", "ADJ": "a", "ADV": "r"}
 _BEFORE_VERBS = frozenset(

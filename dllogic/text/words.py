@@ -1,7 +1,5 @@
 """Neighbourhoods that replace whole words."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Make the job for a spec over tensors: bind its resources and settle every open option."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from copy import deepcopy
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The choices that the options leave to the trainer: the task, the search and the step sizes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """One spec, trained by several methods from the same seed."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """From the options' data to columns, and from columns to training, held-out and test rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from math import prod

@@ -1,7 +1,5 @@
 """How well a network meets a property: under attack, and by proof."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

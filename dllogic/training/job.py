@@ -1,7 +1,5 @@
 """What the loop trains. Images, tables and text differ only in their `Job`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Networks for a spec's declarations: built or loaded, initialised, and fitted to its shapes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from math import pi, prod, sqrt
@@ -16,7 +14,7 @@ from dllogic.formats.networks import load_network
 from dllogic.typecheck.signatures import Port, Resource
 from dllogic.vision import NETWORKS, build_network
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 class Reshaped(nn.Module):

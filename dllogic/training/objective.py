@@ -4,8 +4,6 @@ Searches differentiate with respect to inputs only and so never synchronise grad
 the live parameters inside this forward pass, and so do.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple

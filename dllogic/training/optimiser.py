@@ -1,7 +1,5 @@
 """The update of the weights: AdamW or Muon, clipping, and a moving average."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from math import sqrt
 from typing import Any

@@ -2,15 +2,13 @@
 
 # ruff: noqa: RUF009  (`_option` is `dataclasses.field`)
 
-from __future__ import annotations
-
 import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from math import inf, isfinite
 from pathlib import Path
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from dllogic.errors import InputError, did_you_mean
@@ -207,7 +205,7 @@ def convert(value: Any, kind: Any, limits: tuple[float, float], place: str) -> A
     origin, args = get_origin(kind), get_args(kind)
     if kind is Any or (value is None and NoneType in args):
         return value
-    if origin in (Union, UnionType):
+    if origin is Union:
         choices = [arg for arg in args if arg is not NoneType]
         chosen = type(value) if type(value) in choices else float if choices[1:] else choices[0]
         return convert(value, chosen, limits, place)

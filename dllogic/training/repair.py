@@ -1,7 +1,5 @@
 """Repair: verify after each round of training, and keep training on what the verifier finds."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The closing table, on the terminal and in a self-contained page."""
 
-from __future__ import annotations
-
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from io import BytesIO
@@ -17,7 +15,7 @@ from dllogic.training.job import Section
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Figures = Mapping[str, float]
+type Figures = Mapping[str, float]
 
 
 def table_of(columns: Mapping[str, Figures], transposed: bool = False) -> list[list[str]]:

@@ -1,7 +1,5 @@
 """Training rows, and each process's share of each batch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -15,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from dllogic.errors import InputError
 
 #: Equally long columns by name: tensors, or lists of texts.
-Batch = Mapping[str, Any]
+type Batch = Mapping[str, Any]
 
 
 class Share(NamedTuple):

@@ -1,7 +1,5 @@
 """A whole run: its folder, the figures before and after, the loop, and the files it leaves."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from itertools import count

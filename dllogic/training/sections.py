@@ -1,7 +1,5 @@
 """The figures of the report."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from html import escape
 from itertools import islice

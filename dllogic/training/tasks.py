@@ -1,7 +1,5 @@
 """Task losses: what a network should do besides meeting its spec."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The job for specs over tensors: images, tables, and no data at all."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

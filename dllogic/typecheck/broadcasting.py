@@ -1,7 +1,5 @@
 """The rules of binary operators, whose operands agree unless one of them is a scalar."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from dllogic.errors import SpecError

@@ -1,7 +1,5 @@
 """Check a spec from top to bottom, going on after an error."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -111,7 +109,7 @@ class _Checker:
         except SpecError as error:
             if not self.inference.tainted:
                 self.errors.append(self.inference.likely_cause or error)
-        except (Exhausted, RecursionError):
+        except Exhausted, RecursionError:
             hint = "give signatures to the definitions that it uses"
             self.errors.append(SpecError(f"the type of `{name}` is too complex", span, hint))
         except OverflowError:

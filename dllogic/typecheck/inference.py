@@ -1,7 +1,5 @@
 """Infer the types of expressions, pushing an expected type inward so that errors land close."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any

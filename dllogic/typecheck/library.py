@@ -1,7 +1,5 @@
 """The types of the built-in names. A spec may reuse any of these names for its own purposes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from dllogic.typecheck import rules

@@ -1,7 +1,5 @@
 """Turn the type of a resource into its ports, refusing what cannot be bound."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import islice
 

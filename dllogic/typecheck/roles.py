@@ -1,7 +1,5 @@
 """Which annotations there are, and which parts a declaration must have under each."""
 
-from __future__ import annotations
-
 from dllogic.errors import SpecError, did_you_mean
 from dllogic.syntax import ast
 

@@ -1,7 +1,5 @@
 """What overloaded literals, operators and binders demand of their types, and the defaults."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from dllogic.errors import SpecError

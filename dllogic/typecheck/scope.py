@@ -1,7 +1,5 @@
 """Which names are visible, and which of them each function and declaration uses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 

@@ -1,7 +1,5 @@
 """What a checked spec asks of the outside world, with every synonym and record spelt out."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from enum import Enum
 from math import prod

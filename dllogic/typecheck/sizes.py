@@ -1,15 +1,12 @@
 """Sizes in a normal form, so that `n + n` and `2 * n` are equal."""
 
-from __future__ import annotations
-
 from collections import Counter
 from itertools import product
-from typing import TypeAlias
 
 from dllogic.syntax.limits import MAX_SIZE
 from dllogic.typecheck.types import Atom, Con, Type, Var, resolve
 
-Polynomial: TypeAlias = Counter[tuple[Var | Atom, ...]]
+type Polynomial = Counter[tuple[Var | Atom, ...]]
 
 _MAX_FACTORS = 64
 

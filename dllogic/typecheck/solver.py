@@ -1,7 +1,5 @@
 """Unification, and the queue of constraints that wait for a type to become known."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 

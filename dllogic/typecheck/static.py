@@ -1,7 +1,5 @@
 """Evaluate a checked expression that stands for a type, a size or a list of dimensions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

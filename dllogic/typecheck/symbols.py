@@ -1,7 +1,5 @@
 """What names mean, and what the checker learns for the elaborator and the editor."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +9,7 @@ from dllogic.typecheck.solver import Need
 from dllogic.typecheck.types import Substitution, Type
 
 #: An `implicit` is a variable of a polymorphic signature. A `broken` declaration had an error.
-Kind = Literal["local", "implicit", "definition", "resource", "field", "library", "broken"]
+type Kind = Literal["local", "implicit", "definition", "resource", "field", "library", "broken"]
 
 
 class Symbol:

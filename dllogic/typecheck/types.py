@@ -4,10 +4,8 @@ There is a single kind of sequence. `Tensor Real [2, 3]` is `Vector (Vector Real
 is a sequence whose length is `ANY_LENGTH`. `Tensor e ds` remains only while `ds` is unknown.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 
 class Var:
@@ -52,8 +50,8 @@ class Con:
         self.open: bool = isinstance(head, Atom) or any(arg.open for arg in args)
 
 
-Type: TypeAlias = Var | Con
-Substitution: TypeAlias = dict[Var | Atom, Type]
+type Type = Var | Con
+type Substitution = dict[Var | Atom, Type]
 
 REAL, BOOL, NAT, TEXT, UNIT, TYPE = map(Con, ("Real", "Bool", "Nat", "Text", "Unit", "Type"))
 NIL, ANY_LENGTH = Con("nil"), Con("any length")

@@ -1,7 +1,5 @@
 """The search for witnesses: cheap rounds on every row, then dear ones where one seems near."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple

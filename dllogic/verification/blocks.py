@@ -4,8 +4,6 @@ It follows the Square attack (Andriushchenko et al., 2020): move a random block 
 side of their box, and keep the change if the score rises.
 """
 
-from __future__ import annotations
-
 import time
 from math import isqrt
 

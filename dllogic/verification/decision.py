@@ -1,7 +1,5 @@
 """Decide a formula in three-valued logic, from what is known of its quantifiers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from operator import methodcaller
 

@@ -1,7 +1,5 @@
 """`falsify` and `verify`."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections import defaultdict
@@ -19,7 +17,7 @@ from dllogic.verification.findings import NOT_FINITE, Effort
 from dllogic.verification.report import Report, Verdict
 
 #: Called with the number of rows decided so far, and the number of all.
-Progress = Callable[[int, int], None]
+type Progress = Callable[[int, int], None]
 
 
 def falsify(

@@ -1,7 +1,5 @@
 """What is known of each case of one quantifier, and the work that finds out more."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Findings about a quantifier over texts, from its neighbourhood's own search."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """A whole claim as queries, and how their answers combine: what another prover needs."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from itertools import product
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Findings about a quantifier over reals, from the attack and from the prover."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -22,7 +20,7 @@ from dllogic.verification.prover import prove
 from dllogic.verification.queries import QueryBuilder
 
 #: Whether a quantifier's body is surely true, and surely false, at the points of its frame.
-Judge = Callable[[Quantifier, Frame], tuple[Tensor, Tensor]]
+type Judge = Callable[[Quantifier, Frame], tuple[Tensor, Tensor]]
 _MOST_PAUSES = 200  # the caller looks at every row in each
 
 

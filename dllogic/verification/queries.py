@@ -1,7 +1,5 @@
 """State a quantifier as queries for a prover: ours, or another through VNN-LIB."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
@@ -22,7 +20,7 @@ from dllogic.lowering.scopes import Frame
 from dllogic.lowering.values import value
 from dllogic.verification.prover import AllOf, AnyOf, Query
 
-Indices = Mapping[Axis, int]
+type Indices = Mapping[Axis, int]
 _MOST_COLUMNS = 2**18
 
 

@@ -1,14 +1,12 @@
 """What `falsify` and `verify` found."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from dllogic.api.specs import html_table
 
-Verdict = Literal["proved", "violated", "unknown"]
+type Verdict = Literal["proved", "violated", "unknown"]
 
 
 @dataclass(frozen=True, repr=False)

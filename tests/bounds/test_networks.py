@@ -191,10 +191,12 @@ def test_a_graph_traced_in_inference_mode_still_trains(problem):
     assert network.first.weight.grad.abs().sum() > 0
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_compiled_code_does_not_pass_for_a_constant_where_it_is_flat():
-    flat_here = torch.jit.trace(nn.ReLU(), torch.zeros(1, 2))
-    with pytest.raises(Unsupported, match="TorchScript"):
+    def flat_here(x):
+        with torch._C.DisableTorchFunction():  # as unseen as a call from C++
+            return x.relu()
+
+    with pytest.raises(Unsupported, match="cannot be traced"):
         trace(flat_here, torch.full((3, 2), -100.0))
 
 

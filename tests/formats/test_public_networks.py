@@ -8,7 +8,7 @@ onnxruntime.set_default_logger_severity(3)
 
 
 def test_every_public_network_matches_onnxruntime_and_learns(public_data):
-    paths = sorted(public_data.rglob("*.onnx"))
+    paths = sorted(public_data.rglob("*.onnx", recurse_symlinks=True))
     assert paths
     for path in paths:
         network, session = load_onnx(path), onnxruntime.InferenceSession(path)

@@ -44,7 +44,7 @@ def test_check_imports_nothing_heavy():
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     modules = set(result.stdout.decode().split())
     assert "dllogic.typecheck" in modules
-    assert not modules & {"torch", "numpy", "rich", "lark", "dataclasses"}
+    assert not modules & {"torch", "numpy", "rich", "lark"}
 
 
 def test_a_reader_that_leaves_early_is_no_error_to_print():

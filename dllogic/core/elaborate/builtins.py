@@ -1,7 +1,5 @@
 """The values of the library's names."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from fractions import Fraction

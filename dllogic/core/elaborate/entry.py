@@ -1,7 +1,5 @@
 """The two things that can be elaborated: a property, and a field of a declared logic."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 

@@ -1,7 +1,5 @@
 """The evaluator: one method for each form of expression."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from fractions import Fraction
 from functools import partial

@@ -1,7 +1,5 @@
 """Quantifiers, maps and folds over lists: one axis, and no loop, wherever that is possible."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from dllogic.core import build

@@ -1,7 +1,5 @@
 """Make the types inside a definition concrete, for one use of it and one choice of sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from math import prod
 

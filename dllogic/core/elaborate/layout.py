@@ -1,7 +1,5 @@
 """Between a value and the tensors that hold it, as `typecheck.ports` lays them out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from dllogic.core import build

@@ -1,7 +1,5 @@
 """Arithmetic, comparisons and connectives on values of any shape."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """The values of networks, data sets, parameters and neighbourhoods."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from dllogic.core import build

@@ -1,7 +1,5 @@
 """Tensors, vectors and lists behind one interface: a length, a lookup, and ways to build them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from math import prod
 

@@ -5,12 +5,10 @@ index is an `int`, and a known real an exact `Fraction`. Everything else is a `C
 never reaches the graph.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from fractions import Fraction
 from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 from dllogic.core import build
@@ -24,8 +22,7 @@ class Compound:
     level: int = -1
 
 
-Value: TypeAlias = int | Fraction | Node | Compound
-C = TypeVar("C", bound=Compound)
+type Value = int | Fraction | Node | Compound
 
 
 class Unsupported(Exception):
@@ -77,7 +74,7 @@ UNIT = Compound()
 _interned: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
 
-def interned(key: Hashable, parts: Iterable[Value], make: Callable[[], C]) -> C:
+def interned[C: Compound](key: Hashable, parts: Iterable[Value], make: Callable[[], C]) -> C:
     """One object for equal contents, so that applications to it are memoised."""
     key = (key, *[(part, type(part)) for part in parts])  # as 1 == Fraction(1)
     found: C | None = _interned.get(key)

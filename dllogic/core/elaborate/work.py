@@ -1,7 +1,5 @@
 """The allowance of steps that keeps a spec from running without end."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

@@ -68,7 +68,7 @@ def parse_reference(reference: str | os.PathLike[str], base: Path = Path()) -> R
         read, example = _OPTIONS[name]
         try:
             options[name] = read(value)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise InputError(f"{reference}: write `{name}` as in #{name}={example}") from None
     return Reference(paths[end], **options)
 

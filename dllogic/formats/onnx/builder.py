@@ -40,7 +40,7 @@ class Constant(NamedTuple):
         return self.array.shape
 
 
-Value = Flow | Constant
+type Value = Flow | Constant
 
 
 class Call(NamedTuple):
@@ -122,7 +122,7 @@ class Builder:
 
     def finish(self, outputs: Sequence[Value], shapes: Sequence[Shape]) -> OnnxNetwork:
         network = self.network
-        network.results = tuple(map(self.view, outputs, shapes))
+        network.results = tuple(map(self.view, outputs, shapes, strict=True))
         network.output_shapes = tuple(shapes)
         needed = {result.number for result in network.results}
         for index, step in reversed(list(enumerate(network.steps))):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 class Slot(NamedTuple):

@@ -14,7 +14,7 @@ from dllogic.formats.onnx import layers, tensors
 from dllogic.formats.onnx.builder import Builder, Call, Constant, Flow, Value
 from dllogic.formats.onnx.tensors import broadcast
 
-Rule = Callable[[Builder, Call], Value | Sequence[Value]]
+type Rule = Callable[[Builder, Call], Value | Sequence[Value]]
 Function = Callable[..., Tensor]
 
 FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)

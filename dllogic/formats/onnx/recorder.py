@@ -4,8 +4,6 @@ It is quicker than torch's exporters and keeps to the operators that verifiers r
 `Mul` or `Div`, and no shapes computed at run time.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any

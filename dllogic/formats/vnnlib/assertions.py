@@ -1,7 +1,5 @@
 """A query's assertions as a formula of the core graph."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict
@@ -32,7 +30,7 @@ _NUMBER = re.compile(r"[-+]?([0-9]++\.?[0-9]*+|\.[0-9]++)([eE][-+]?[0-9]+)?")
 _CONNECTIVES = ("and", "or", "not", "=>")
 
 # Numbers and elements stay out of the graph for as long as they may be part of a plain bound.
-Term = float | Element | Node
+type Term = float | Element | Node
 
 
 class Bound(NamedTuple):

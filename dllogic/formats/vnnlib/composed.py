@@ -1,7 +1,5 @@
 """One network that holds a whole property: its networks, its arithmetic and its region's cuts."""
 
-from __future__ import annotations
-
 from math import prod
 
 import torch

@@ -5,8 +5,6 @@ or with another output. It lets every row share one ONNX file, and leaves none o
 inside it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import ExitStack
 from math import prod
@@ -26,7 +24,7 @@ _TOLERANCE = 1e-9
 _MOST_OUTPUTS = 2048
 
 #: A comparison's margin as `first - second`.
-Difference = tuple[Output | float, Output | float]
+type Difference = tuple[Output | float, Output | float]
 
 
 class Call(NamedTuple):
@@ -106,7 +104,7 @@ def direct_row(cut: Cut, query: Query, row: int) -> DirectRow | None:
     expected = torch.cat([probes[1, :inputs] * scale, probes[1, inputs:] @ weights])
     if not slopes[1].allclose(expected, _TOLERANCE, _TOLERANCE):
         return None
-    margins = list(map(_difference, weights.T.tolist(), offsets.tolist()))
+    margins = list(map(_difference, weights.T.tolist(), offsets.tolist(), strict=True))
     if None in margins:
         return None
     ends = lower * scale + shift, upper * scale + shift

@@ -1,7 +1,5 @@
 """Bound properties as a folder of VNN-LIB queries and ONNX networks, with an index."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """The text of a query as s-expressions that know their place."""
 
-from __future__ import annotations
-
 import gzip
 import re
 from pathlib import Path
@@ -45,7 +43,7 @@ class Sizes(NamedTuple):
     numbers: tuple[int, ...]
 
 
-Item = Form | Sizes | Token
+type Item = Form | Sizes | Token
 
 
 def span_of(source: Source, item: Item) -> Span:

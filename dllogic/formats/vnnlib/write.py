@@ -1,7 +1,5 @@
 """The text of a query: a box of inputs, and a condition on the outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import chain, product
 from math import prod
@@ -11,7 +9,7 @@ import numpy as np
 
 from dllogic.core.graph import Shape
 
-Version = Literal[1, 2]
+type Version = Literal[1, 2]
 
 # Most verifiers read one disjunction of conjunctions. Past this size the nesting is kept instead.
 _MOST_DISJUNCTS = 10_000
@@ -34,7 +32,7 @@ class Junction(NamedTuple):
     operands: tuple[Condition, ...]
 
 
-Condition = Above | Junction | bool
+type Condition = Above | Junction | bool
 
 
 def junction(connective: Literal["and", "or"], operands: Sequence[Condition]) -> Condition:

@@ -1,7 +1,5 @@
 """Random neighbours: data augmentation for text."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from random import Random
 from typing import Any

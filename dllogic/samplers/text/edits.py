@@ -1,7 +1,5 @@
 """Neighbours as edits: at most `budget` sites of a text, each replaced by one of its candidates."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 from random import Random

@@ -1,7 +1,5 @@
 """A white-box search, which ranks sites by one backward pass in place of a query for each."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack

@@ -1,7 +1,5 @@
 """A black-box search: rank the sites, then edit them in that order, keeping what helps."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice

@@ -1,7 +1,5 @@
 """Runs one search per case, in step, so that the queries of all cases share their batches."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +36,7 @@ class Case:
 
 
 #: Yields the neighbours that it wants scored, and resumes once they all are.
-Plan = Iterator[Sequence[Item]]
+type Plan = Iterator[Sequence[Item]]
 
 
 def run(search: NeighbourSearch, cases: Sequence[Case], plans: Mapping[int, Plan]) -> None:

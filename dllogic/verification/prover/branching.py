@@ -1,7 +1,5 @@
 """Where to split a subproblem: across an input, or across the operand of a nonlinear layer."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 
@@ -14,7 +12,7 @@ from dllogic.bounds.support import box_maximum
 from dllogic.verification.prover.frontier import Subproblems
 
 # For each layer that can be split, the gain to expect at each element: [S, 1, n], 0 for none.
-Scores = dict[int, Tensor]
+type Scores = dict[int, Tensor]
 
 # The line below a kink can turn to where it is exact, so it costs only this share of the chord.
 _BELOW = 0.01

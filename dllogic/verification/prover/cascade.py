@@ -1,7 +1,5 @@
 """The methods from cheap to dear, each on all the rows that the last one left open."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The subproblems that are still open."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import torch

@@ -1,7 +1,5 @@
 """Looks for counterexamples near the points at which bounds are attained."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import torch

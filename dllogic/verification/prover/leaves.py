@@ -3,8 +3,6 @@
 HiGHS only proposes multipliers and a point. The first are certified and the second is replayed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

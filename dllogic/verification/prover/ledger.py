@@ -1,7 +1,5 @@
 """Where each row stands: its open clauses, the time it has used, and its outcome."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What the prover is asked and what it answers, and the query's form as clauses."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,10 +25,10 @@ class AnyOf:
     operands: tuple[Formula, ...]
 
 
-Formula = AllOf | AnyOf | int
+type Formula = AllOf | AnyOf | int
 
 # From rows [N] and points [N, D], to which of them really violate and the points as checked.
-Replay = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+type Replay = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
 class Query(NamedTuple):

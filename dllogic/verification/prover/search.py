@@ -1,7 +1,5 @@
 """Branch and bound, in batches that span rows, clauses and subproblems."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The two ways to branch: across the inputs, or across the operands of nonlinear layers."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from torch import Tensor
@@ -64,7 +62,7 @@ class NeuronSplits:
         return Analysis({}, [], branching.neuron_scores(dual.relaxation, form))
 
 
-Strategy = InputSplits | NeuronSplits
+type Strategy = InputSplits | NeuronSplits
 
 
 def choose(root: Relaxation) -> Strategy:

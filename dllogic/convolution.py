@@ -37,7 +37,8 @@ class _Frozen(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, *window: Any) -> Tensor:
         ctx.save_for_backward(weight)
         ctx.geometry = x.shape[-2:], *window
-        return functional.conv2d(x, weight, bias, *window)
+        # Or autocast in torch 2.9 would cache a cast of `x` that has no gradient.
+        return functional.conv2d(x.detach(), weight, bias, *window)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:

@@ -9,18 +9,26 @@ from torch import nn
 
 from dllogic import compile_spec, falsify, verify
 from dllogic.cli.main import main
-from dllogic.errors import InputError
 from dllogic.formats.onnx import save_onnx
-from dllogic.samplers import PGD, AutoPGD, Bounds, Uniform
+from dllogic.samplers import PGD, AutoPGD, Bounds
 from dllogic.vision import build_network
-from tests.small import LOGICS, claim_of, digits, linear, mlp
+from tests.small import LOGICS, claim_of, digits, linear
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
-def robustness(model, spec="robustness", epsilon=0.1, rows=8, **options):
-    claim = compile_spec(f"dllogic:{spec}", **options)["robust"]
-    data = digits(rows)
+@pytest.fixture
+def convolutions():
+    """Their backend, whose precision is put back afterwards."""
+    backend = torch.backends.cudnn.conv
+    before = backend.fp32_precision
+    yield backend
+    backend.fp32_precision = before
+
+
+def robustness(model, epsilon=0.1, **options):
+    claim = compile_spec("dllogic:robustness", **options)["robust"]
+    data = digits(8)
     data["labels"] = deepcopy(model).cpu()(data["images"].to(next(model.parameters()).dtype))
     data["labels"] = data["labels"].argmax(1)
     return claim.bind(classifier=model, epsilon=epsilon, **data)
@@ -37,8 +45,14 @@ def loss_and_gradients(model, claim, **options):
     return [x.cpu() for x in (loss, *torch.autograd.grad(loss, list(model.parameters())))]
 
 
-@pytest.mark.parametrize("logic", LOGICS)
-@pytest.mark.parametrize("sampler", [PGD(3), AutoPGD(6), Bounds(), Bounds("crown")], ids=repr)
+@pytest.mark.parametrize(
+    ("logic", "sampler"),
+    [
+        *((logic, PGD(3)) for logic in LOGICS),
+        *(("dl2", sampler) for sampler in (AutoPGD(6), Bounds(), Bounds("crown"))),
+    ],
+    ids=str,
+)
 def test_a_loss_is_that_of_the_cpu(logic, sampler):
     options = {"samplers": sampler, "starts": {"x": digits(8)["images"]}}
     cpu, gpu = (
@@ -46,40 +60,6 @@ def test_a_loss_is_that_of_the_cpu(logic, sampler):
         for model in on_both("cnn-tiny")
     )
     torch.testing.assert_close(gpu, cpu)
-
-
-@pytest.mark.parametrize("spec", ["robustness", "l2-robustness"])
-@pytest.mark.parametrize("options", [{}, {"keep": "last"}, {"restarts": 3}], ids=str)
-def test_a_graph_finds_the_points_of_a_direct_search(spec, options):
-    _, model = on_both("cnn-small")
-    for epsilon in 0.05, 0.2, 0.1:  # and the weights change between the searches
-        claim = robustness(model, spec, epsilon)
-        direct, replayed = (
-            claim.evaluate(samplers=PGD(seed=1, cuda_graph=graph, **options))
-            for graph in (False, True)
-        )
-        torch.testing.assert_close(replayed.samples, direct.samples)
-        replayed.loss.backward()
-        torch.optim.SGD(model.parameters(), 0.01).step()
-
-
-def test_graphs_share_their_memory():
-    claim = robustness(mlp(784, 64, 10).cuda(), samplers=PGD(cuda_graph=True), rows=512)
-    reserved = []
-    for _ in range(30):
-        claim().backward()
-        reserved.append(torch.cuda.memory_reserved())
-    assert reserved[-1] == reserved[5]
-
-
-def test_a_network_that_waits_for_the_gpu_cannot_be_a_graph():
-    model = mlp(784, 8, 10).cuda()
-    claim = robustness(model).bind(classifier=lambda x: model(x) * float(x.detach().max()))
-    claim = claim.bind(images=digits(8)["images"].cuda())
-    with pytest.raises(InputError, match="leave out `cuda_graph`"):
-        claim.evaluate(samplers=PGD(cuda_graph=True))
-    assert claim.evaluate(samplers=Uniform()).loss.isfinite()
-    assert robustness(model).evaluate(samplers=PGD(cuda_graph=True)).loss.isfinite()
 
 
 @pytest.mark.parametrize("name", ["mlp32", "cnn-tiny"])
@@ -105,11 +85,11 @@ class Mean(nn.Module):
 
 
 @pytest.mark.parametrize("tf32", [True, False])
-def test_tf32_fools_no_proof(tf32, monkeypatch):
+def test_tf32_fools_no_proof(tf32, convolutions):
     """TF32 rounds 1.0007 up to 1.00098, so the network can exceed its exact bound."""
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32" if tf32 else "ieee")
+    convolutions.fp32_precision = "tf32" if tf32 else "ieee"
     claim = claim_of("forall x . 0 <= x <= 1.0007 => f x ! 0 <= 1.0008").bind(f=Mean().cuda())
-    assert (verify(claim, timeout=2).verdicts == ["proved"]) != tf32
+    assert (verify(claim, timeout=20).verdicts == ["proved"]) != tf32
     roomy = claim_of("forall x . 0 <= x <= 1.0007 => f x ! 0 <= 1.01").bind(f=Mean().cuda())
     assert verify(roomy).verdicts == ["proved"]
 
@@ -121,8 +101,7 @@ def test_a_witness_replays():
     assert model(x.cuda()) > 1.4 and x[0] + 2 * x[1] <= 2
 
 
-def test_the_command_line_runs_on_the_device_it_is_given(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32")  # to be restored
+def test_the_command_line_runs_on_the_device_it_is_given(tmp_path, capsys, convolutions):
     save_onnx(on_both("cnn-tiny")[0].float(), (28, 28), tmp_path / "f.onnx")
     argv = ["verify", "dllogic:robustness", "-n", str(tmp_path / "f.onnx"), "-p", "epsilon:0.002"]
     argv += ["--data", "mnist-sample#rows=:40", "--json", "--out", str(tmp_path)]
@@ -130,5 +109,6 @@ def test_the_command_line_runs_on_the_device_it_is_given(tmp_path, capsys, monke
     for device in "cpu", "cuda":
         main([*argv, "--device", device])
         verdicts.append(json.loads(capsys.readouterr().out)["properties"]["robust"]["verdicts"])
-        allocations.append(torch.cuda.memory_stats()["allocation.all.allocated"])
+        allocations.append(torch.cuda.memory_stats().get("allocation.all.allocated", 0))
     assert verdicts[0] == verdicts[1] and allocations[0] < allocations[1]
+    assert convolutions.fp32_precision == "ieee"

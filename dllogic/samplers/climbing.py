@@ -7,7 +7,6 @@ from math import ceil, inf
 import torch
 from torch import Tensor
 
-from dllogic.samplers.replay import Repeat
 from dllogic.samplers.search import Objective, Search
 
 # The temperature of the smoothing, as a share of the typical size of the parts at the start.
@@ -78,32 +77,25 @@ class Record:
     def update(self, points: Tensor, scores: Tensor) -> None:
         # At the weights 0 and 1 `lerp` is exact, and several times faster than `where`.
         self.points.lerp_(points, torch.gt(scores, self.scores, out=self._better))
-        torch.fmax(scores, self.scores, out=self.scores)
+        self.scores = torch.fmax(scores, self.scores)
 
 
 def climb(
-    search: Search, points: Tensor, steps: int, step: float, ranked: bool, repeat: Repeat
+    search: Search, points: Tensor, steps: int, step: float, ranked: bool
 ) -> tuple[Record | None, Tensor]:
     """Projected gradient ascent: the best point, if points are `ranked`, and the last."""
-    slope = Slope(search.objective)
-    record: Record | None = None
-
-    def rank(points: Tensor, scores: Tensor) -> None:
-        nonlocal record
-        if record is None:
-            record = Record(points, scores)
+    slope, record = Slope(search.objective), None
+    for remaining in range(steps, -1 if ranked else 0, -1):
+        if remaining:
+            scores, _, gradient = slope(points)
         else:
+            scores = search.objective(points)[:, None]
+        if record is not None:
             record.update(points, scores)
-
-    def ascend(points: Tensor) -> Tensor:
-        scores, _, gradient = slope(points)
-        if ranked:
-            rank(points, scores)
-        return search.region.ascend(points, gradient, step)
-
-    points = repeat(ascend, points, steps)
-    if ranked:
-        rank(points, search.objective(points)[:, None])
+        elif ranked:
+            record = Record(points, scores)
+        if remaining:
+            points = search.region.ascend(points, gradient, step)
     return record, points
 
 
@@ -125,7 +117,7 @@ def auto_climb(
     summit_gradient, previous = Record(gradient.nan_to_num(0, 0, 0), heights), points
     stride = step * torch.ones_like(points[:, :1])
     rises, since = torch.zeros_like(scores), 0
-    halved, summit_then = torch.ones_like(scores, dtype=torch.bool), summit.scores.clone()
+    halved, summit_then = torch.ones_like(scores, dtype=torch.bool), summit.scores
     for number in range(1, steps + 1):
         if time.monotonic() > deadline:
             break
@@ -145,7 +137,7 @@ def auto_climb(
             points = torch.where(stalled, summit.points, points)
             gradient = torch.where(stalled, summit_gradient.points, gradient)
             rises, since = torch.zeros_like(rises), number
-            halved, summit_then = stalled, summit.scores.clone()
+            halved, summit_then = stalled, summit.scores
     return record, summit
 
 

@@ -10,7 +10,6 @@ from torch import Tensor
 from dllogic.errors import InputError
 from dllogic.samplers.climbing import Record, Slope, auto_climb, climb
 from dllogic.samplers.memory import Randomness, WarmStarts
-from dllogic.samplers.replay import as_cuda_graph, directly
 from dllogic.samplers.search import Samples, Search, highest
 
 Keep = Literal["best", "last"]
@@ -52,7 +51,6 @@ class PGD:
     `step_size` is in half-widths of the region (for an epsilon ball, in epsilons), and defaults to
     2.5 / steps. With `warm_start`, a row with an id resumes from where its last search ended, in
     at most `warm_bytes` per variable. `keep="last"` saves the pass that ranks the final point.
-    With `cuda_graph`, a search on a GPU records one step and replays it for the rest.
     """
 
     steps: int = 10
@@ -62,7 +60,6 @@ class PGD:
     seed: int | None = None
     keep: Keep = "best"
     warm_bytes: int = field(default=2**29, repr=False)
-    cuda_graph: bool = False
 
     def __post_init__(self) -> None:
         _require(self, self.steps >= 0, "`steps` must not be negative")
@@ -102,9 +99,9 @@ class PGD:
 
     def _climb(self, search: Search, points: Tensor, ranked: bool) -> tuple[Record | None, Tensor]:
         step = self.step_size or 2.5 / max(1, self.steps)
-        ranked = ranked or (self.keep == "best" and self.steps > 0)
-        repeat = as_cuda_graph if self.cuda_graph else directly
-        return climb(search, points, self.steps, step, ranked, repeat)
+        return climb(
+            search, points, self.steps, step, ranked or (self.keep == "best" and self.steps > 0)
+        )
 
     def state_dict(self) -> dict[str, Tensor]:
         return self._randomness.state_dict() | self._warm.state_dict()
@@ -119,7 +116,6 @@ class AutoPGD(PGD):
     """Auto-PGD (Croce and Hein, 2020), which needs no step size: `step_size` is only its first."""
 
     steps: int = 100
-    cuda_graph: bool = field(default=False, init=False, repr=False)
 
     def _climb(self, search: Search, points: Tensor, ranked: bool) -> tuple[Record | None, Tensor]:
         slope = Slope(search.objective)

@@ -167,7 +167,6 @@ def make_term(name: str, options: Options, objects: Objects, by_row: bool, whole
     keep: Keep = "last" if warm and steps < 5 else "best"
     seed = options.seed + int(os.environ.get("RANK", "0"))
     search = PGD(steps, options.restarts, step_size, warm_start=warm, seed=seed, keep=keep)
-    search.cuda_graph = options.cuda_graph
     sampler: Any = objects.sampler or search
     samplers = list(sampler.values()) if isinstance(sampler, Mapping) else [sampler]
     if objects.sampler is None and options.sampler == "uniform":

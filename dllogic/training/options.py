@@ -99,7 +99,6 @@ class Options:
     )
     precision: Literal["float32", "bfloat16"] = _option("float32", "of the networks' passes")
     compile: bool = _option(False, "run the networks through torch.compile")
-    cuda_graph: bool = _option(False, "on a GPU, replay searches of 5 or more steps as CUDA graphs")
     seed: int = _option(0, "the seed of every random choice", 0, 2**31)
 
     repair: bool = _option(False, "verify after each epoch, learn from witnesses, stop if proved")

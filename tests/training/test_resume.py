@@ -131,10 +131,10 @@ def test_a_checkpoint_from_before_an_option_existed_resumes(toy, monkeypatch):
     table = Options.as_table
     with monkeypatch.context() as patch:
         patch.setattr(
-            Options, "as_table", lambda o: {k: v for k, v in table(o).items() if k != "cuda_graph"}
+            Options, "as_table", lambda o: {k: v for k, v in table(o).items() if k != "compile"}
         )
         folder = killed(toy, 8)
-    assert "cuda_graph" not in read_checkpoint(folder).notes["options"]
-    with pytest.raises(InputError, match="`cuda_graph` was False, not True"):
-        toy.train(out=folder, resume=True, cuda_graph=True)
+    assert "compile" not in read_checkpoint(folder).notes["options"]
+    with pytest.raises(InputError, match="`compile` was False, not True"):
+        toy.train(out=folder, resume=True, compile=True)
     assert toy.train(out=folder, resume=True).history[-1]["step"] == 18

@@ -21,8 +21,6 @@ def side_by_side(functions, seconds=2.0):
         for name, function in functions.items():
             started = time.perf_counter()
             function()
-            if torch.cuda.is_initialized():
-                torch.cuda.synchronize()
             times[name].append(1000 * (time.perf_counter() - started))
     return {name: median(samples) for name, samples in times.items()}
 

@@ -15,7 +15,7 @@ from dllogic.lowering.declared import Fields, compiled_fields
 from dllogic.lowering.program import Program
 from dllogic.source import Span
 
-Sizes = tuple[tuple[str, int], ...]
+type Sizes = tuple[tuple[str, int], ...]
 _KEPT_PROGRAMS = 32
 
 

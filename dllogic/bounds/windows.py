@@ -11,7 +11,7 @@ from torch.nn import functional
 from dllogic.bounds.builder import Builder
 from dllogic.bounds.tape import Unsupported
 
-Sizes = int | Sequence[int]
+type Sizes = int | Sequence[int]
 
 
 def _each(sizes: Sizes, axes: int) -> tuple[int, ...]:

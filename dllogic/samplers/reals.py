@@ -7,13 +7,13 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
+from dllogic.bounds import Method
 from dllogic.errors import InputError
 from dllogic.samplers.climbing import Record, Slope, auto_climb, climb
 from dllogic.samplers.memory import Randomness, WarmStarts
 from dllogic.samplers.search import Samples, Search, highest
 
 Keep = Literal["best", "last"]
-Method = Literal["interval", "crown-ibp", "crown"]
 
 
 def _require(sampler: object, condition: bool, message: str) -> None:

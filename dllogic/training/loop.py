@@ -35,7 +35,7 @@ from dllogic.training.repair import Repair
 from dllogic.training.rows import Epoch, Share
 from dllogic.training.schedules import learning_rate_factor, schedules_of, value_at
 
-Record = dict[str, float]
+type Record = dict[str, float]
 
 _RECORDS_PER_RUN = 100
 

@@ -47,6 +47,13 @@ def test_check_imports_nothing_heavy():
     assert not modules & {"torch", "numpy", "rich", "lark"}
 
 
+def test_the_checker_itself_does_without_dataclasses():
+    """The command cannot, since argparse imports them for its colours."""
+    script = "import sys, dllogic.typecheck; print(*sys.modules)"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert "dataclasses" not in result.stdout.decode().split()
+
+
 def test_a_reader_that_leaves_early_is_no_error_to_print():
     reader, writer = os.pipe()
     os.close(reader)

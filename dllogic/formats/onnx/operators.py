@@ -15,7 +15,7 @@ from dllogic.formats.onnx.builder import Builder, Call, Constant, Flow, Value
 from dllogic.formats.onnx.tensors import broadcast
 
 type Rule = Callable[[Builder, Call], Value | Sequence[Value]]
-Function = Callable[..., Tensor]
+type Function = Callable[..., Tensor]
 
 FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 
